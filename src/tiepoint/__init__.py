@@ -1,0 +1,31 @@
+"""Photos in; camera poses, lens calibration and 3D points out.
+
+Names are imported on first use, so that a command pays only for the parts that it runs.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from tiepoint.errors import Error as Error
+from tiepoint.errors import EstimationError as EstimationError
+from tiepoint.errors import InputError as InputError
+
+if TYPE_CHECKING:
+    from tiepoint.geometry.camera import Camera as Camera
+
+_MODULE_OF = {
+    "Camera": "geometry.camera",
+}
+__all__ = ["Error", "EstimationError", "InputError", *_MODULE_OF]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'tiepoint' has no attribute {name!r}")
+    module = import_module(f"tiepoint.{_MODULE_OF[name]}")
+    globals()[name] = module if name == "models" else getattr(module, name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

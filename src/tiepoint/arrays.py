@@ -1,0 +1,11 @@
+"""Names for the array types in signatures."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Integers = NDArray[np.integer[Any]]
+Bytes = NDArray[np.uint8]
+Mask = NDArray[np.bool_]

@@ -1,0 +1,1 @@
+"""Losses, priors, Levenberg-Marquardt and RANSAC: each exists once, for every model."""

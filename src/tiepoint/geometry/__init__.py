@@ -1,0 +1,1 @@
+"""Rotations, cameras, triangulation and small fixed-size algebra."""

@@ -1,0 +1,74 @@
+"""The one thread pool. Kernels release the GIL, so plain threads use every core."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from itertools import pairwise
+from typing import TypeVar
+
+from numba import config
+from threadpoolctl import threadpool_limits
+
+from tiepoint.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_this_thread = threading.local()
+
+
+def thread_count() -> int:
+    """How many threads work started from here may use: the process's CPUs, or NUMBA_NUM_THREADS."""
+    return getattr(_this_thread, "limit", config.NUMBA_NUM_THREADS)
+
+
+@contextmanager
+def limit_threads(threads: int | None) -> Iterator[None]:
+    """Use at most this many threads for work that this thread starts inside the block."""
+    if threads is not None and threads < 1:
+        raise InputError(f"threads must be 1 or more, not {threads}.")
+    before = thread_count()
+    _this_thread.limit = min(threads or before, before)
+    try:
+        yield
+    finally:
+        _this_thread.limit = before
+
+
+def serial_blas() -> threadpool_limits:
+    """A block in which BLAS starts no threads of its own, because the pool already fills the cores."""
+    return threadpool_limits(1, user_api="blas")
+
+
+def imap(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`map` on the pool, in order. Inside a worker it runs inline, so nested use cannot deadlock."""
+    threads = thread_count()
+    return map(function, items) if threads == 1 else _pool(threads).map(function, items)
+
+
+def run(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`imap`, waited for."""
+    items = list(items)
+    return [function(items[0])] if len(items) == 1 else list(imap(function, items))
+
+
+def run_ranges(function: Callable[[int, int], Result], count: int, *, grain: int) -> list[Result]:
+    """Call `function(start, stop)` on pieces of `range(count)` that hold at most `grain` items.
+
+    The pieces do not depend on the number of threads, so sums over them are repeatable.
+    """
+    pieces = max(-(-count // grain), 1)
+    bounds = [count * piece // pieces for piece in range(pieces + 1)]
+    return run(lambda piece: function(*piece), pairwise(bounds))
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads, "tiepoint", initializer=lambda: setattr(_this_thread, "limit", 1))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)  # a child inherits the pool but not its threads

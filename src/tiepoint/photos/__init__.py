@@ -1,0 +1,1 @@
+"""Finding and decoding photos, their EXIF, masks and video."""

@@ -1,0 +1,21 @@
+"""What is known of a photo before its pixels are decoded."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tiepoint.geometry.camera import Camera
+
+
+@dataclass(frozen=True)
+class Photo:
+    name: str  # POSIX path relative to the folder of photos
+    path: Path
+    width: int  # of the pixels as stored, before any EXIF rotation
+    height: int
+    focal_length: float | None = None  # pixels, from EXIF: a hint that may be wrong
+    device: str = ""  # make, model, lens and zoom from EXIF: photos that differ in it never share a calibration
+    orientation: int = 1  # the EXIF tag
+    gps: tuple[float, float, float] | None = None  # latitude and longitude in degrees, height in metres or NaN
+    mask_path: Path | None = None
+    camera: Camera | None = None  # a calibration that the user gave
+    camera_is_fixed: bool = False

@@ -1,0 +1,1 @@
+"""The Scene, what is done to one, and the correspondences that one is made from."""

@@ -1,0 +1,24 @@
+"""Keypoints and the matches between them: what the front end hands to the mapper, and what the database holds."""
+
+from dataclasses import dataclass
+
+from tiepoint.arrays import Bytes, Floats, Integers
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """One photo's keypoints."""
+
+    keypoints: Floats  # n×4 float32: x, y and scale in pixels, orientation in radians
+    descriptors: Bytes  # n×128; 0×128 where a database holds none
+    colours: Bytes  # n×3 RGB
+
+
+@dataclass(frozen=True, eq=False)
+class Pair:
+    """The verified matches of two photos, `first < second`. A pair that was tried and failed has none."""
+
+    first: int
+    second: int
+    matches: Integers  # m×2 int32: a keypoint of the first photo, and one of the second
+    fundamental: Floats  # 3×3, with x2ᵀ F x1 = 0; zeros where unknown
