@@ -17,5 +17,6 @@ class Photo:
     orientation: int = 1  # the EXIF tag
     gps: tuple[float, float, float] | None = None  # latitude and longitude in degrees, height in metres or NaN
     mask_path: Path | None = None
+    has_alpha: bool = False
     camera: Camera | None = None  # a calibration that the user gave
     camera_is_fixed: bool = False

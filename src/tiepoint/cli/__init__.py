@@ -1,0 +1,44 @@
+"""The `tiepoint` command: arguments in, one library call, text out.
+
+A command's module imports NumPy and the library inside its function, so that `--help` answers at once.
+"""
+
+import gc
+import os
+import sys
+from collections.abc import Callable, Sequence
+from typing import NoReturn
+
+import typer
+
+from tiepoint.cli.output import warn
+from tiepoint.errors import Error, EstimationError
+
+COMMANDS: list[Callable[..., None]] = []
+EXIT_NO_ANSWER, EXIT_BAD_INPUT = 1, 2
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line, and return its exit status."""
+    app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.callback(help="Photos in; camera poses, lens calibration and 3D points out.")(lambda: None)
+    for command in COMMANDS:
+        app.command()(command)
+    try:
+        app(list(arguments), prog_name="tiepoint")
+    except Error as error:
+        warn(str(error))
+        return EXIT_NO_ANSWER if isinstance(error, EstimationError) else EXIT_BAD_INPUT
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    return 0
+
+
+def main() -> NoReturn:
+    # Numba makes a million long-lived objects. Searching them for cycles, and freeing them one by one at exit,
+    # would take a tenth of a small job's time; every file is closed by then.
+    gc.set_threshold(200_000, 50, 100)
+    status = run(sys.argv[1:])
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)

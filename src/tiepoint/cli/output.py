@@ -1,0 +1,57 @@
+"""What all commands share: results on standard output, as text or JSON; warnings and progress on standard error."""
+
+import re
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated, Any
+
+import typer
+
+from tiepoint.progress import Progress, silent
+
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def show(facts: Mapping[str, Any], text: str, *, as_json: bool) -> None:
+    """Print a command's result. `facts` may hold arrays, paths and dataclasses; NaN and infinity become null."""
+    from tiepoint.files import to_json
+
+    print(to_json(facts) if as_json else _printable(text))
+
+
+def warn(message: str) -> None:
+    print(_printable(message), file=sys.stderr)
+
+
+def _printable(text: str) -> str:
+    """File names may hold terminal escapes, which are shown and not obeyed."""
+    return _CONTROL_CHARACTER.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """A bar for each stage, with the time left, where standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield silent
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = (
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(elapsed_when_finished=True),
+    )
+    with bars.Progress(*columns, console=Console(stderr=True), refresh_per_second=4, redirect_stdout=False) as display:
+        tasks: dict[str, bars.TaskID] = {}
+
+        def update(stage: str, done: int, total: int) -> None:
+            if stage not in tasks:
+                tasks[stage] = display.add_task(stage)
+            display.update(tasks[stage], completed=done, total=total)
+
+        yield update

@@ -1,0 +1,101 @@
+"""Decoding. Pixels come as stored: 8 bits a channel, and never turned by the EXIF orientation."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import simplejpeg
+from PIL import Image, UnidentifiedImageError
+
+from tiepoint.arrays import Bytes, Mask
+from tiepoint.errors import InputError
+from tiepoint.photos.photo import Photo
+
+JPEG_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"}
+HEIF_SUFFIXES = {".heic", ".heif", ".hif"}
+PHOTO_SUFFIXES = JPEG_SUFFIXES | HEIF_SUFFIXES | {".png", ".tif", ".tiff", ".webp", ".avif", ".bmp", ".ppm", ".pgm"}
+
+
+def read_pixels(photo: Photo) -> Bytes:
+    """H×W×3 RGB."""
+    return _decode(photo, "RGB")
+
+
+def read_grey(photo: Photo) -> Bytes:
+    """H×W luma."""
+    return _decode(photo, "L")
+
+
+def read_mask(photo: Photo) -> Mask | None:
+    """H×W, True where the pixel may be used: not black in the mask file, and not transparent in the photo."""
+    usable = None
+    if photo.has_alpha:
+        with opened(photo.path) as image:
+            usable = np.asarray(image.convert("RGBA").getchannel("A")) > 127
+    if photo.mask_path:
+        with opened(photo.mask_path) as image:
+            kept = _kept_by(image, photo)
+        usable = kept if usable is None else usable & kept
+    return None if usable is None or usable.all() else usable
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Image.Image]:
+    """An image whose header has been read. Whatever goes wrong in decoding it becomes an `InputError`."""
+    if path.suffix.lower() in HEIF_SUFFIXES:
+        _register_heif()
+    try:
+        with Image.open(path) as image:
+            yield image
+    except InputError:
+        raise
+    except UnidentifiedImageError as error:
+        raise InputError(f"{path.name} is empty or not an image. Copy it from the camera again.") from error
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path.name} is too large. Scale it down to under 178 megapixels.") from error
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"{path.name} cannot be decoded: {cause}. Copy it from the camera again.") from error
+
+
+def _decode(photo: Photo, mode: str) -> Bytes:
+    if photo.path.suffix.lower() in JPEG_SUFFIXES:
+        with suppress(OSError, ValueError):  # Pillow then tells a harmless oddity from real damage
+            pixels = simplejpeg.decode_jpeg(photo.path.read_bytes(), "RGB" if mode == "RGB" else "GRAY")
+            return pixels if mode == "RGB" else pixels[..., 0]
+    with opened(photo.path) as image:
+        return np.array(_eight_bit(image).convert(mode))
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Pillow clips deep greyscale to 255. Scale it by the bits in use, as 12-bit cameras leave the top four empty."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    values = np.nan_to_num(np.asarray(image, np.float32)).clip(0)
+    white = 2 ** np.ceil(np.log2(max(values.max(), 1)))
+    return Image.fromarray(np.minimum(values * (256 / white), 255).astype(np.uint8))
+
+
+def _kept_by(mask: Image.Image, photo: Photo) -> Mask:
+    """A mask may be a cut-out, hold 0 and 1 or 0 and 255, have another resolution, or be drawn on the upright photo."""
+    if mask.has_transparency_data and (alpha := mask.convert("RGBA").getchannel("A")).getextrema() != (255, 255):
+        mask = alpha
+    values = np.asarray(_eight_bit(mask).convert("L"))
+    kept = values > values.max() // 2
+    if (mask.width > mask.height) != (photo.width > photo.height) and photo.orientation in (6, 8):
+        kept = np.rot90(kept, 1 if photo.orientation == 6 else -1)
+    if abs(kept.shape[1] * photo.height / (kept.shape[0] * photo.width) - 1) > 0.02:
+        raise InputError(
+            f"The mask of {photo.name} is {mask.width}×{mask.height}, but the photo is {photo.width}×{photo.height}. "
+            "Give it the photo's shape."
+        )
+    return np.asarray(Image.fromarray(kept).resize((photo.width, photo.height), Image.Resampling.NEAREST))
+
+
+@cache
+def _register_heif() -> None:
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
