@@ -11,10 +11,16 @@ from tiepoint.errors import EstimationError as EstimationError
 from tiepoint.errors import InputError as InputError
 
 if TYPE_CHECKING:
+    from tiepoint.formats.scenes import read_scene as read_scene
+    from tiepoint.formats.scenes import write_scene as write_scene
     from tiepoint.geometry.camera import Camera as Camera
+    from tiepoint.scene.scene import Scene as Scene
 
 _MODULE_OF = {
     "Camera": "geometry.camera",
+    "Scene": "scene.scene",
+    "read_scene": "formats.scenes",
+    "write_scene": "formats.scenes",
 }
 __all__ = ["Error", "EstimationError", "InputError", *_MODULE_OF]
 

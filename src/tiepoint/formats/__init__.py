@@ -1,0 +1,1 @@
+"""The files that tiepoint reads and writes."""

@@ -1,0 +1,64 @@
+"""Reading a file from front to back, with errors that name the file and the place."""
+
+import bz2
+import gzip
+import struct
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tiepoint.errors import InputError
+
+COMPRESSORS: dict[str, Any] = {".bz2": bz2, ".gz": gzip}
+
+
+def read_bytes(path: Path) -> bytes:
+    """A file's content, unpacked if its suffix says that it is packed."""
+    try:
+        content = path.read_bytes()
+        return compressor.decompress(content) if (compressor := COMPRESSORS.get(path.suffix.lower())) else content
+    except (OSError, EOFError, ValueError, zlib.error) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+
+
+class BinaryCursor:
+    """Little-endian records. No count is believed until the bytes that it promises are seen to be there."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.content, self.offset = path, read_bytes(path), 0
+
+    def error(self, cause: str) -> InputError:
+        return InputError(f"{self.path}, byte {self.offset}: {cause}")
+
+    def values(self, layout: str) -> tuple[Any, ...]:
+        """The next values, laid out as for `struct`."""
+        return struct.unpack_from(f"<{layout}", self.content, self._advance(struct.calcsize(f"<{layout}")))
+
+    def count(self, least_bytes_each: int) -> int:
+        """The 64-bit number of records that follow."""
+        (count,) = self.values("Q")
+        if count * least_bytes_each > len(self.content) - self.offset:
+            raise self.error(f"the file is too short for the {count} records it announces. It is cut off or damaged.")
+        return count
+
+    def array(self, dtype: DTypeLike, count: int) -> NDArray[Any]:
+        return np.frombuffer(self.content, dtype, count, self._advance(count * np.dtype(dtype).itemsize))
+
+    def until(self, terminator: bytes) -> bytes:
+        """What precedes the terminator, which is passed too."""
+        end = self.content.find(terminator, self.offset)
+        size = (end if end >= 0 else len(self.content)) - self.offset
+        return self.content[self._advance(size + len(terminator)) : end]
+
+    def finish(self) -> None:
+        if self.offset < len(self.content):
+            raise self.error("data follows the last record. The file is damaged.")
+
+    def _advance(self, size: int) -> int:
+        if not 0 <= size <= len(self.content) - self.offset:
+            raise self.error("the file ends in the middle of a record. It is cut off or damaged.")
+        self.offset += size
+        return self.offset - size

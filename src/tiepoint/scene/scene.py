@@ -1,0 +1,203 @@
+"""The Scene: cameras, poses, points and the observations that tie them, as a structure of arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tiepoint.arrays import Bytes, Floats, Integers, Mask
+from tiepoint.errors import InputError
+from tiepoint.geometry.camera import Camera
+from tiepoint.geometry.lens import LENS_SIZE
+from tiepoint.geometry.pose import centres_of, poses_from
+from tiepoint.scene.reprojection import reprojection_errors
+
+MAX_ROTATION_DEFECT = 1e-4  # in any entry of RᵀR − I: passes rotations printed with six digits
+
+# For each kind of row, its fields: their type (None for a list) and the shape of one row. The first sets the count.
+_FIELDS: dict[str, dict[str, tuple[Any, tuple[int, ...]]]] = {
+    "camera": {"cameras": (None, ()), "camera_ids": (np.int64, ())},
+    "photo": {
+        "cam_from_world": (np.float64, (3, 4)),
+        "camera_of_photo": (np.int32, ()),
+        "names": (None, ()),
+        "photo_ids": (np.int64, ()),
+        "keypoints": (None, ()),
+    },
+    "point": {"points": (np.float64, (3,)), "colours": (np.uint8, (3,)), "point_ids": (np.int64, ())},
+    "observation": {
+        "pixels": (np.float64, (2,)),
+        "photo_index": (np.int32, ()),
+        "point_index": (np.int32, ()),
+        "sigmas": (np.float64, ()),
+        "keypoint_index": (np.int32, ()),
+    },
+}
+_REFERENCE_TO = {"camera": "camera_of_photo", "photo": "photo_index", "point": "point_index"}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
+class Scene:
+    """A reconstruction. Arrays that already have the right type and layout are shared, not copied."""
+
+    cameras: list[Camera]
+    camera_of_photo: Integers
+    cam_from_world: Floats  # photos×3×4
+    points: Floats  # points×3
+    photo_index: Integers  # this and the next two hold one row for each observation, in any order
+    point_index: Integers
+    pixels: Floats
+    names: list[str] | None = None  # of the photos
+    colours: Bytes | None = None  # points×3, RGB
+    sigmas: Floats | None = None  # each observation's standard deviation in pixels
+
+    # What ties a COLMAP model to its database.
+    camera_ids: Integers | None = None
+    photo_ids: Integers | None = None
+    point_ids: Integers | None = None
+    keypoints: list[Floats] | None = None  # for each photo, the pixels of all its keypoints, triangulated or not
+    keypoint_index: Integers | None = None  # each observation's row in its photo's keypoints
+
+    def __post_init__(self) -> None:
+        for kind, fields in _FIELDS.items():
+            for name, (dtype, row_shape) in fields.items():
+                if (given := getattr(self, name)) is None:
+                    continue
+                vars(self)[name] = value = list(given) if dtype is None else _as_array(name, given, dtype, row_shape)
+                if len(value) != self._count(kind):
+                    raise InputError(f"{name} has {len(value)} rows, but there are {self._count(kind)} {kind}s.")
+        if not all(isinstance(camera, Camera) for camera in self.cameras):
+            raise InputError("cameras must be a list of tiepoint.Camera.")
+        for kind, name in _REFERENCE_TO.items():
+            index, count = getattr(self, name), self._count(kind)
+            if index.view(np.uint32).max(initial=0) >= count and len(index):
+                row = np.argmax((index < 0) | (index >= count))
+                raise InputError(f"{name}[{row}] is {index[row]}, but there are {count} {kind}s, numbered from 0.")
+
+    def __repr__(self) -> str:
+        return f"Scene({', '.join(f'{self._count(kind)} {kind}s' for kind in _FIELDS)})"
+
+    def _count(self, kind: str) -> int:
+        return len(getattr(self, next(iter(_FIELDS[kind]))))
+
+    @property
+    def photo_count(self) -> int:
+        return len(self.cam_from_world)
+
+    @property
+    def centres(self) -> Floats:
+        """Where each photo was taken."""
+        return centres_of(self.cam_from_world)
+
+    @property
+    def lenses(self) -> Floats:
+        """Each camera as the general lens that kernels take."""
+        return np.array([camera.lens for camera in self.cameras]).reshape(-1, LENS_SIZE)
+
+    @property
+    def track_lengths(self) -> Integers:
+        """How many observations each point has."""
+        return np.bincount(self.point_index, minlength=len(self.points))
+
+    @property
+    def observations_per_photo(self) -> Integers:
+        return np.bincount(self.photo_index, minlength=self.photo_count)
+
+    def photo_names(self) -> list[str]:
+        """The names, or numbers in their place."""
+        return self.names or [f"{photo:06d}" for photo in range(self.photo_count)]
+
+    def point_colours(self) -> Bytes:
+        """The colours, or grey in their place."""
+        return np.full((len(self.points), 3), 128, np.uint8) if self.colours is None else self.colours
+
+    def rows_within_photos(self) -> Integers:
+        """Each observation's number among those of its photo."""
+        small = self.photo_index.astype(np.min_scalar_type(self.photo_count))  # 16 bits get a radix sort
+        counts, rows = self.observations_per_photo, np.empty(len(small), np.int32)
+        rows[np.argsort(small, kind="stable")] = np.arange(len(small)) - np.repeat(counts.cumsum() - counts, counts)
+        return rows
+
+    def reprojection_errors(self) -> Floats:
+        """Each observation's distance in pixels from its point's projection; infinite where the point is behind."""
+        lenses = self.lenses[self.camera_of_photo]
+        return reprojection_errors(
+            lenses, self.cam_from_world, self.points, self.photo_index, self.point_index, self.pixels
+        )
+
+    def check_values(self) -> None:
+        """Refuse numbers that no scene can hold. Building a scene checks only shapes and indices."""
+        for name in "cam_from_world", "points", "pixels":
+            values = getattr(self, name)
+            if not np.isfinite(values).all():
+                row = np.argwhere(~np.isfinite(values))[0, 0]
+                raise InputError(f"{name}[{row}] is not finite: {values[row].tolist()}.")
+        if self.sigmas is not None and not (valid := (self.sigmas > 0) & (self.sigmas < np.inf)).all():
+            raise InputError(f"sigmas[{valid.argmin()}] is {self.sigmas[valid.argmin()]}, not a positive number.")
+        rotations = self.cam_from_world[:, :, :3].clip(-2, 2)
+        defects = np.abs(rotations.mT @ rotations - np.eye(3)).max(axis=(1, 2))
+        if (improper := (defects > MAX_ROTATION_DEFECT) | (np.linalg.det(rotations) < 0)).any():
+            raise InputError(f"cam_from_world[{improper.argmax()}] is not [R | t] with R a rotation.")
+
+    def select_observations(self, chosen: Mask | Integers) -> "Scene":
+        """Keep these observations (a mask, or indices in their new order), and every photo and point."""
+        return self._select("observation", chosen)
+
+    def select_points(self, chosen: Mask | Integers) -> "Scene":
+        """Keep these points, renumbered, with their observations."""
+        return self._select("point", chosen)
+
+    def select_photos(self, chosen: Mask | Integers) -> "Scene":
+        """Keep these photos, renumbered, with their observations, and every camera and point."""
+        return self._select("photo", chosen)
+
+    def pruned(self, min_track_length: int = 2) -> "Scene":
+        """Without points that are seen too seldom, and without cameras that no photo uses."""
+        used = np.bincount(self.camera_of_photo, minlength=len(self.cameras)) > 0
+        return self._select("point", self.track_lengths >= min_track_length)._select("camera", used)
+
+    def transformed(self, new_from_old: ArrayLike) -> "Scene":
+        """The scene in another frame. `new_from_old` is a similarity, `[s·R | t]`, as a 3×4 or 4×4 matrix."""
+        matrix = np.asarray(new_from_old, float)
+        linear, shift = matrix[:3, :3], matrix[:3, 3]
+        rotations = self.cam_from_world[:, :, :3] @ linear.T / np.cbrt(np.linalg.det(linear))
+        poses = poses_from(rotations, self.centres @ linear.T + shift)
+        return replace(self, cam_from_world=poses, points=self.points @ linear.T + shift)
+
+    def _select(self, kind: str, chosen: Mask | Integers) -> "Scene":
+        rows = np.arange(self._count(kind))[chosen]
+        changes = self._rows(kind, rows)
+        if name := _REFERENCE_TO.get(kind):
+            new_row = np.full(self._count(kind), -1, np.int32)
+            new_row[rows] = np.arange(len(rows))
+            changes[name] = index = new_row[getattr(self, name)]
+            if index.min(initial=0) < 0:
+                kept = np.flatnonzero(index >= 0)
+                changes |= self._rows("observation", kept) | {name: index[kept]}
+        return replace(self, **changes)
+
+    def _rows(self, kind: str, rows: Integers) -> dict[str, Any]:
+        present = {name: values for name in _FIELDS[kind] if (values := getattr(self, name)) is not None}
+        return {
+            name: [values[row] for row in rows] if isinstance(values, Sequence) else values.take(rows, axis=0)
+            for name, values in present.items()
+        }
+
+
+def _as_array(name: str, given: ArrayLike, dtype: Any, row_shape: tuple[int, ...]) -> Any:
+    """The one type and layout that kernels are compiled for."""
+    try:
+        source = np.asarray(given)
+        with np.errstate(invalid="ignore"):
+            array = np.require(source, dtype, "CAW")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}.") from error
+    if array.dtype.kind != "f" and array.dtype != source.dtype and not np.array_equal(array, source):
+        raise InputError(f"{name} must hold whole numbers that fit {array.dtype}.")
+    if array.size == 0:
+        return array.reshape(0, *row_shape)
+    if array.ndim == 0 or array.shape[1:] != row_shape:
+        raise InputError(f"{name} must have shape {'×'.join(map(str, ('n', *row_shape)))}, not {array.shape}.")
+    return array
