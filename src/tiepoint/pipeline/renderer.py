@@ -166,7 +166,7 @@ def _hit_house(world: World, column: int, row: int, start: Vector3, ray: Vector3
         ((-0.6 * sin, 0.6 * cos, 0.8), 0.8 * ridge), ((0.6 * sin, -0.6 * cos, 0.8), 0.8 * ridge),
     )):  # fmt: skip
         approach = dot(outward, ray)
-        crossing = (reach - dot(outward, offset)) / approach
+        crossing = (float(reach) - dot(outward, offset)) / approach
         if approach >= 0:
             leaves = min(leaves, crossing)
         elif crossing > enters:
