@@ -10,11 +10,15 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils, config, types
+from numba.core.codegen import get_host_cpu_features
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, overload, register_model
 
 Vector = Any  # exists only inside kernels, where annotations are not checked
+
+_CPU_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+REGISTER_LANES = 16 if "+avx512f" in _CPU_FEATURES else 8 if "+avx2" in _CPU_FEATURES else 4  # of 32 bits
 
 
 class VectorType(types.Type):
@@ -78,6 +82,71 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
         builder.store(values[2], _address(context, builder, array, values[0], values[1], values[2].type), align=1)
 
     return types.void(array, types.intp, vector), generate
+
+
+@intrinsic
+def gather_pairs(_: Any, array: Any, offsets: Any) -> Any:
+    """From a contiguous uint16 array, the elements at flat `offsets` and those after them: two float32 vectors."""
+    if array.dtype != types.uint16 or array.layout != "C":
+        return None
+    floats = VectorType(types.float32, offsets.lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        word = ir.IntType(32)
+        words = ir.Constant(ir.VectorType(word, offsets.lanes), ir.Undefined)
+        for index in map(word, range(offsets.lanes)):
+            address = _address(context, builder, array, values[0], builder.extract_element(values[1], index), word)
+            words = builder.insert_element(words, builder.load(address, align=2), index)
+        halves = builder.bitcast(words, ir.VectorType(ir.IntType(16), 2 * offsets.lanes))
+        both = [_shuffle(builder, halves, halves, range(start, 2 * offsets.lanes, 2)) for start in (0, 1)]
+        both = [builder.uitofp(half, context.get_value_type(floats)) for half in both]
+        return context.make_tuple(builder, signature.return_type, both)
+
+    return types.UniTuple(floats, 2)(array, offsets), generate
+
+
+@intrinsic
+def add_byte_products(_: Any, sums: Any, words: Any, word: Any) -> Any:
+    """To each int32 lane, add the dot product of the four bytes in that lane of `words` with those of `word`.
+
+    No byte may exceed 127. LLVM does not find the processor's instructions for this, so they are named.
+    """
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        operands = values[0], values[1], _as_vector(context, builder, values[2], word, words)
+        pieces = [
+            _add_byte_products(
+                builder, *(_shuffle(builder, each, each, range(start, start + REGISTER_LANES)) for each in operands)
+            )
+            for start in range(0, sums.lanes, REGISTER_LANES)
+        ]
+        while len(pieces) > 1:
+            pieces = [
+                _shuffle(builder, low, high, range(2 * low.type.count))
+                for low, high in zip(pieces[::2], pieces[1::2], strict=True)
+            ]
+        return pieces[0]
+
+    return sums(sums, words, word), generate
+
+
+def _add_byte_products(builder: Any, sums: Any, left: Any, right: Any) -> Any:
+    lanes = REGISTER_LANES
+    if ("+avx512vnni" if lanes == 16 else "+avxvnni") in _CPU_FEATURES:
+        return _call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * lanes}", sums.type, sums, left, right)
+    left, right = (builder.bitcast(each, ir.VectorType(ir.IntType(8), 4 * lanes)) for each in (left, right))
+    shorts = ir.VectorType(ir.IntType(16), 2 * lanes)
+    if ("+avx512bw" if lanes == 16 else "+avx2") in _CPU_FEATURES:
+        bytewise, pairwise = (
+            ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512") if lanes == 16 else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
+        )
+        pairs = _call(builder, f"llvm.x86.{bytewise}", shorts, left, right)
+        return builder.add(sums, _call(builder, f"llvm.x86.{pairwise}", sums.type, pairs, shorts([1] * 2 * lanes)))
+    products = builder.mul(*(builder.zext(each, ir.VectorType(ir.IntType(16), 4 * lanes)) for each in (left, right)))
+    pairs = builder.add(*(_shuffle(builder, products, products, range(start, 4 * lanes, 2)) for start in (0, 1)))
+    for start in (0, 1):
+        sums = builder.add(sums, builder.zext(_shuffle(builder, pairs, pairs, range(start, 2 * lanes, 2)), sums.type))
+    return sums
 
 
 @intrinsic(prefer_literal=True)

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from tiepoint.arrays import Bytes, Floats, Integers
 
+MIN_MATCHES = 15  # fewer are too often chance
+
 
 @dataclass(frozen=True, eq=False)
 class Features:
@@ -22,3 +24,8 @@ class Pair:
     second: int
     matches: Integers  # m×2 int32: a keypoint of the first photo, and one of the second
     fundamental: Floats  # 3×3, with x2ᵀ F x1 = 0; zeros where unknown
+
+
+def tolerance_px(size_px: int) -> float:
+    """How far a match may lie from an uncalibrated geometry, in a photo whose longest side is `size_px`."""
+    return max(3.0, size_px / 500)

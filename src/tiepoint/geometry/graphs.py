@@ -1,0 +1,76 @@
+"""Graphs given as an m×2 array of the nodes that each edge joins."""
+
+import numpy as np
+
+from tiepoint.arrays import Floats, Integers, Mask
+from tiepoint.jit import inlined, kernel
+
+
+def unique_edges(edges: Integers) -> Integers:
+    """Each edge once, with its lower node first, sorted, and without loops."""
+    low, high = np.sort(edges.astype(np.int64), axis=1).T
+    keys = np.unique((low << 32 | high)[low != high])
+    return np.column_stack([keys >> 32, keys & 0xFFFFFFFF])
+
+
+def best_at_each_node(edges: Integers, scores: Floats | Integers, quota: int | Integers) -> Mask:
+    """The edges that are among the `quota` highest scoring at either end. A quota may be given for each node."""
+    nodes = edges.ravel()
+    order = np.lexsort((-np.repeat(scores, 2), nodes))
+    rank = np.empty(len(nodes), int)
+    rank[order] = np.arange(len(nodes)) - np.searchsorted(nodes[order], nodes[order])
+    return (rank < (quota if isinstance(quota, int) else quota[nodes])).reshape(-1, 2).any(axis=1)
+
+
+def heaviest_forest(edges: Integers, weights: Floats | Integers, node_count: int) -> Mask:
+    """The edges of the maximum spanning forest (Kruskal's method)."""
+    return _grow_forest(edges, np.argsort(-weights, kind="stable"), node_count)[0]
+
+
+def component_labels(edges: Integers, node_count: int) -> Integers:
+    """For each node, the lowest node that it is connected to."""
+    return _grow_forest(edges, np.arange(len(edges)), node_count)[1]
+
+
+def largest_component(edges: Integers, node_count: int) -> Mask:
+    labels = component_labels(edges, node_count)
+    return labels == np.bincount(labels).argmax()
+
+
+def neighbour_sets(edges: Integers, node_count: int) -> list[set[int]]:
+    neighbours: list[set[int]] = [set() for _ in range(node_count)]
+    for first, second in edges.tolist():
+        neighbours[first].add(second)
+        neighbours[second].add(first)
+    return neighbours
+
+
+def expand_ranges(starts: Integers, counts: Integers) -> tuple[Integers, Integers]:
+    """For every member of every range `start, start + 1, …`: the range's number and the member."""
+    owner = np.repeat(np.arange(len(counts)), counts)
+    return owner, np.arange(len(owner)) + (starts - counts.cumsum() + counts)[owner]
+
+
+@inlined
+def find_root(parent: Integers, node: int) -> int:
+    """The representative of a node's set in a union-find forest, halving the path on the way."""
+    while parent[node] != node:
+        parent[node] = parent[parent[node]]
+        node = parent[node]
+    return node
+
+
+def _grow_forest(edges: Integers, order: Integers, node_count: int) -> tuple[Mask, Integers]:
+    in_forest, parent = np.zeros(len(edges), bool), np.arange(node_count)
+    _join_in_order(np.array(edges, np.int64, order="C"), order, parent, in_forest)
+    return in_forest, parent
+
+
+@kernel
+def _join_in_order(edges: Integers, order: Integers, parent: Integers, in_forest: Mask) -> None:
+    for edge in order:
+        first, second = find_root(parent, edges[edge, 0]), find_root(parent, edges[edge, 1])
+        in_forest[edge] = first != second
+        parent[max(first, second)] = min(first, second)
+    for node in range(len(parent)):
+        parent[node] = parent[parent[node]]
