@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from tiepoint.geometry.camera import Camera
+if TYPE_CHECKING:
+    from tiepoint.geometry.camera import Camera
 
 
 @dataclass(frozen=True)
@@ -18,5 +20,5 @@ class Photo:
     gps: tuple[float, float, float] | None = None  # latitude and longitude in degrees, height in metres or NaN
     mask_path: Path | None = None
     has_alpha: bool = False
-    camera: Camera | None = None  # a calibration that the user gave
+    camera: "Camera | None" = None  # a calibration that the user gave
     camera_is_fixed: bool = False

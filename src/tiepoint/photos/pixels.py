@@ -1,4 +1,4 @@
-"""Decoding. Pixels come as stored: 8 bits a channel, and never turned by the EXIF orientation."""
+"""Decoding and encoding. Pixels come as stored: 8 bits a channel, and never turned by the EXIF orientation."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +16,7 @@ from tiepoint.photos.photo import Photo
 JPEG_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"}
 HEIF_SUFFIXES = {".heic", ".heif", ".hif"}
 PHOTO_SUFFIXES = JPEG_SUFFIXES | HEIF_SUFFIXES | {".png", ".tif", ".tiff", ".webp", ".avif", ".bmp", ".ppm", ".pgm"}
+JPEG_QUALITY = 95
 
 
 def read_pixels(photo: Photo) -> Bytes:
@@ -39,6 +40,14 @@ def read_mask(photo: Photo) -> Mask | None:
             kept = _kept_by(image, photo)
         usable = kept if usable is None else usable & kept
     return None if usable is None or usable.all() else usable
+
+
+def write_pixels(pixels: Bytes, path: Path) -> None:
+    """Save RGB or grey pixels, without metadata, in the format that the suffix names."""
+    if path.suffix.lower() in JPEG_SUFFIXES:
+        path.write_bytes(simplejpeg.encode_jpeg(pixels, JPEG_QUALITY, colorsubsampling="420"))
+    else:
+        Image.fromarray(pixels).save(path, compress_level=1)
 
 
 @contextmanager

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import simplejpeg
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Floats
@@ -13,6 +12,7 @@ from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.pose import poses_from
 from tiepoint.geometry.rotation import rotations_from_vectors
 from tiepoint.parallel import imap
+from tiepoint.photos.pixels import write_pixels
 from tiepoint.pipeline.renderer import World, render
 from tiepoint.progress import Progress, silent
 
@@ -65,7 +65,7 @@ def write_photos(
     def write(index: int) -> str:
         pixels = render(world, cameras[index], poses[index])
         with replacing(folder / (name := f"{index:04d}.jpg")) as draft:
-            draft.write_bytes(simplejpeg.encode_jpeg(pixels, quality=92, colorsubsampling="420"))
+            write_pixels(pixels, draft)
         return name
 
     names = []
