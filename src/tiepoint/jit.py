@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import logging
 import re
 from collections.abc import Callable
 from functools import cache
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 import numba
 from numba.core import types
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
 from numba.extending import lower_builtin, register_jitable
 
@@ -94,7 +96,10 @@ class _SourceKeyedCache(FunctionCache):
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         self._select_file(signature)
-        return super().load_overload(signature, target_context)
+        rtsys.initialize(target_context)  # all that machine code needs; the base class imports the whole compiler
+        if (loaded := self._load_overload(signature, target_context)) is None:
+            logging.getLogger(__name__).info("Compiling %s", self._py_func.__name__)
+        return loaded
 
     def save_overload(self, signature: Any, data: Any) -> None:
         self._select_file(signature)

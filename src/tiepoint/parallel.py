@@ -9,7 +9,6 @@ from functools import cache
 from itertools import pairwise
 from typing import TypeVar
 
-from numba import config
 from threadpoolctl import threadpool_limits
 
 from tiepoint.errors import InputError
@@ -22,7 +21,12 @@ _this_thread = threading.local()
 
 def thread_count() -> int:
     """How many threads work started from here may use: the process's CPUs, or NUMBA_NUM_THREADS."""
-    return getattr(_this_thread, "limit", config.NUMBA_NUM_THREADS)
+    return getattr(_this_thread, "limit", None) or int(os.environ.get("NUMBA_NUM_THREADS") or _usable_cpus())
+
+
+@cache
+def _usable_cpus() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextmanager
