@@ -1,6 +1,9 @@
 """Keypoints and the matches between them: what the front end hands to the mapper, and what the database holds."""
 
 from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 
 from tiepoint.arrays import Bytes, Floats, Integers
 
@@ -26,6 +29,6 @@ class Pair:
     fundamental: Floats  # 3×3, with x2ᵀ F x1 = 0; zeros where unknown
 
 
-def tolerance_px(size_px: int) -> float:
+def tolerance_px(size_px: int | Integers) -> Any:
     """How far a match may lie from an uncalibrated geometry, in a photo whose longest side is `size_px`."""
-    return max(3.0, size_px / 500)
+    return np.maximum(3.0, size_px / 500)

@@ -1,0 +1,1 @@
+"""Detecting and describing keypoints, choosing pairs of photos, and matching them."""

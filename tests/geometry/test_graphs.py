@@ -1,0 +1,24 @@
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
+
+from tiepoint.geometry import graphs
+
+
+def test_forest_and_components_agree_with_scipy(rng):
+    edges = graphs.unique_edges(rng.integers(0, 60, (60, 2)))
+    weights = rng.uniform(1, 2, len(edges))
+    matrix = coo_array((-weights, tuple(edges.T)), (60, 60))
+    np.testing.assert_allclose(
+        weights[graphs.heaviest_forest(edges, weights, 60)].sum(), -minimum_spanning_tree(matrix).sum()
+    )
+    ours, theirs = graphs.component_labels(edges, 60), connected_components(matrix, directed=False)[1]
+    assert ((ours == ours[:, None]) == (theirs == theirs[:, None])).all()
+
+
+def test_best_at_each_node_agrees_with_a_loop(rng):
+    edges = graphs.unique_edges(rng.integers(0, 12, (60, 2)))
+    scores = rng.random(len(edges))
+    at_node = [np.flatnonzero((edges == node).any(axis=1)) for node in range(12)]
+    expected = {row for rows in at_node for row in sorted(rows, key=lambda row: -scores[row])[:2]}
+    assert set(np.flatnonzero(graphs.best_at_each_node(edges, scores, 2))) == expected
