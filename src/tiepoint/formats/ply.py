@@ -63,7 +63,7 @@ def read_ply_points(path: str | Path) -> Floats:
             raise file.error(f"the {element.name} element holds a list, which may only follow the vertices.")
         if byte_order:
             layout = [(name, byte_order + code) for name, code in element.types.items() if code != "list"]
-            rows = file.array(layout, element.count) if layout else np.empty(0)
+            rows: np.ndarray = file.array(layout or np.uint8, element.count if layout else 0)
             if element.name == "vertex":
                 with np.errstate(invalid="ignore"):
                     return np.column_stack([rows[axis].astype(float) for axis in "xyz"])

@@ -191,7 +191,7 @@ def _as_array(name: str, given: ArrayLike, dtype: Any, row_shape: tuple[int, ...
     try:
         source = np.asarray(given)
         with np.errstate(invalid="ignore"):
-            array = np.require(source, dtype, "CAW")
+            array = np.require(source, dtype, ("C", "A", "W"))
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}.") from error
     if array.dtype.kind != "f" and array.dtype != source.dtype and not np.array_equal(array, source):

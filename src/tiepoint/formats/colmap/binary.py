@@ -18,11 +18,10 @@ _POINT_BYTES, _ELEMENT_BYTES = POINT.itemsize, 8
 
 
 def read_binary(folder: Path) -> Model:
-    return Model(
-        *_read_cameras(BinaryCursor(folder / "cameras.bin")),
-        *_read_photos(BinaryCursor(folder / "images.bin")),
-        *_read_points(BinaryCursor(folder / "points3D.bin")),
-    )
+    camera_ids, cameras = _read_cameras(BinaryCursor(folder / "cameras.bin"))
+    photos, names, keypoints = _read_photos(BinaryCursor(folder / "images.bin"))
+    points, tracks = _read_points(BinaryCursor(folder / "points3D.bin"))
+    return Model(camera_ids, cameras, photos, names, keypoints, points, tracks)
 
 
 def binary_files(model: Model) -> dict[str, Iterator[Any]]:
