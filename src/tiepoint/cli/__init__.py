@@ -4,6 +4,7 @@ A command's module imports NumPy and the library inside its function, so that `-
 """
 
 import gc
+import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ from typing import NoReturn
 
 import typer
 
-from tiepoint.cli.output import warn
+from tiepoint.cli.output import CompilingNotice, warn
 from tiepoint.errors import Error, EstimationError
 
 COMMANDS: list[Callable[..., None]] = []
@@ -38,6 +39,10 @@ def main() -> NoReturn:
     # Numba makes a million long-lived objects. Searching them for cycles, and freeing them one by one at exit,
     # would take a tenth of a small job's time; every file is closed by then.
     gc.set_threshold(200_000, 50, 100)
+    sys.setswitchinterval(0.0005)  # a thread back from a kernel would wait 5 ms for one that is running Python
+    compiler_log = logging.getLogger("tiepoint.jit")
+    compiler_log.setLevel(logging.INFO)
+    compiler_log.addHandler(CompilingNotice())
     status = run(sys.argv[1:])
     sys.stdout.flush()
     sys.stderr.flush()

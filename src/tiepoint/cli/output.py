@@ -1,5 +1,6 @@
 """What all commands share: results on standard output, as text or JSON; warnings and progress on standard error."""
 
+import logging
 import re
 import sys
 from collections.abc import Iterator, Mapping
@@ -24,6 +25,17 @@ def show(facts: Mapping[str, Any], text: str, *, as_json: bool) -> None:
 
 def warn(message: str) -> None:
     print(_printable(message), file=sys.stderr)
+
+
+class CompilingNotice(logging.Handler):
+    """Explains the wait the first time that a kernel is not in the cache."""
+
+    has_spoken = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not self.has_spoken:
+            self.has_spoken = True
+            warn("Compiling for this processor. This happens once; later runs start at once.")
 
 
 def _printable(text: str) -> str:

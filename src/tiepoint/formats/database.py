@@ -97,10 +97,11 @@ def _read_images(connection: sqlite3.Connection) -> list[Image]:
         """SELECT image_id, name, camera_id, model, width, height, params, prior_focal_length
         FROM images JOIN cameras USING (camera_id) ORDER BY image_id"""
     )
-    return [
-        Image(id_, name, camera_id, Camera(MODEL_NAMES[model], *size, np.frombuffer(params)), known > 0, fixes.get(id_))
-        for id_, name, camera_id, model, *size, params, known in rows
-    ]
+    images = []
+    for image_id, name, camera_id, model, width, height, params, focal_is_known in rows:
+        camera = Camera(MODEL_NAMES[model], width, height, np.frombuffer(params))
+        images.append(Image(image_id, name, camera_id, camera, bool(focal_is_known), fixes.get(image_id)))
+    return images
 
 
 def _read_gps(connection: sqlite3.Connection) -> dict[int, Any]:

@@ -10,7 +10,7 @@ from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
 from tiepoint.photos.photo import Photo
-from tiepoint.photos.pixels import opened
+from tiepoint.photos.pixels import opened, orientation_applied
 
 FULL_FRAME_DIAGONAL_MM = math.hypot(36, 24)
 MM_PER_RESOLUTION_UNIT = {2: 25.4, 3: 10.0, 4: 1.0, 5: 0.001}
@@ -24,15 +24,17 @@ def read_photo(path: Path, name: str) -> Photo:
     with warnings.catch_warnings(action="ignore"), opened(path) as image:  # Pillow warns of each malformed tag
         exif = Image.Image.getexif(image)  # the PNG plugin's own method decodes every pixel first
         tags = {**exif, **exif.get_ifd(IFD.Exif)}
-        orientation = _number(tags.get(Base.Orientation))
+        applied = orientation_applied(image)
+        orientation = applied if applied > 1 else _number(tags.get(Base.Orientation))
+        width, height = image.size[::-1] if applied > 4 else image.size
         return Photo(
             name,
             path,
-            *image.size,
-            focal_length=_focal_length_px(tags, *image.size),
+            width,
+            height,
+            focal_length=_focal_length_px(tags, width, height),
             device=_device(tags),
-            # Pillow turns a TIFF upright as it reads it, and so do the other readers of that format.
-            orientation=int(orientation) if orientation in range(1, 9) and image.format != "TIFF" else 1,
+            orientation=int(orientation) if orientation in range(1, 9) else 1,
             gps=_gps(exif.get_ifd(IFD.GPSInfo)),
             has_alpha=image.has_transparency_data,
         )

@@ -24,33 +24,36 @@ def find_photos(
     """
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Give the folder that holds the photos, or a video.")
-    paths = _files_by_name(folder, [*skip, masks] if masks else skip)
+    paths = _files_by_name(folder.resolve(), [*skip, masks] if masks else skip)
     developed = {path.with_suffix("") for path in paths.values() if path.suffix.lower() in PHOTO_SUFFIXES}
     photos, unreadable = [], {}
     for name, path in paths.items():
         if path.suffix.lower() in RAW_SUFFIXES and path.with_suffix("") not in developed:
             unreadable[name] = f"{path.name} is a raw file. Develop it to JPEG or TIFF."
+        elif path.suffix.lower() in PHOTO_SUFFIXES and (legible := name.encode(errors="replace").decode()) != name:
+            unreadable[legible] = f"The name {legible} is not valid Unicode. Rename the file."
         elif path.suffix.lower() in PHOTO_SUFFIXES:
             try:
                 photos.append(read_photo(path, name))
             except InputError as error:
                 unreadable[name] = str(error)
-    return _with_masks(photos, masks) if masks else photos, unreadable
+    return with_masks(photos, masks) if masks else photos, unreadable
 
 
-def _with_masks(photos: list[Photo], folder: Path) -> list[Photo]:
+def with_masks(photos: list[Photo], folder: Path) -> list[Photo]:
     """The mask of `a/b.jpg` is `a/b.jpg.png` (as in COLMAP), `a/b.png` or `a/b_mask.png`, in any image format."""
-    files = _files_by_name(folder, ()).items()
+    files = _files_by_name(folder.resolve(), ()).items()
     masks = {_without_suffix(name): path for name, path in files if path.suffix.lower() in PHOTO_SUFFIXES}
 
-    def mask_of(name: str) -> Path | None:
-        stem = _without_suffix(name)
-        return masks.get(name.lower()) or masks.get(stem) or masks.get(f"{stem}_mask")
+    def mask_of(photo: Photo) -> Path | None:
+        stem = _without_suffix(photo.name)
+        candidates = (masks.get(key) for key in (photo.name.lower(), f"{stem}_mask", stem))
+        return next((path for path in candidates if path and path != photo.path), None)
 
-    masked = [replace(photo, mask_path=mask_of(photo.name)) for photo in photos]
-    if photos and not any(photo.mask_path for photo in masked):
+    masked = [replace(photo, mask_path=mask_of(photo)) for photo in photos]
+    if photos and not (used := {photo.mask_path for photo in masked} - {None}):
         raise InputError(f"{folder} holds no mask for these photos. Name them like {photos[0].name}.png.")
-    return masked
+    return [photo for photo in masked if photo.path not in used]  # masks may lie among the photos
 
 
 def _without_suffix(name: str) -> str:

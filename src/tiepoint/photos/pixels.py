@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import simplejpeg
 from PIL import Image, UnidentifiedImageError
+from PIL.ExifTags import Base
 
 from tiepoint.arrays import Bytes, Mask
 from tiepoint.errors import InputError
@@ -17,6 +18,11 @@ JPEG_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"}
 HEIF_SUFFIXES = {".heic", ".heif", ".hif"}
 PHOTO_SUFFIXES = JPEG_SUFFIXES | HEIF_SUFFIXES | {".png", ".tif", ".tiff", ".webp", ".avif", ".bmp", ".ppm", ".pgm"}
 JPEG_QUALITY = 95
+_UNDOING = dict(
+    enumerate(
+        ("FLIP_LEFT_RIGHT", "ROTATE_180", "FLIP_TOP_BOTTOM", "TRANSPOSE", "ROTATE_90", "TRANSVERSE", "ROTATE_270"), 2
+    )
+)
 
 
 def read_pixels(photo: Photo) -> Bytes:
@@ -34,7 +40,7 @@ def read_mask(photo: Photo) -> Mask | None:
     usable = None
     if photo.has_alpha:
         with opened(photo.path) as image:
-            usable = np.asarray(image.convert("RGBA").getchannel("A")) > 127
+            usable = np.asarray(_as_stored(image).convert("RGBA").getchannel("A")) > 127
     if photo.mask_path:
         with opened(photo.mask_path) as image:
             kept = _kept_by(image, photo)
@@ -75,7 +81,18 @@ def _decode(photo: Photo, mode: str) -> Bytes:
             pixels = simplejpeg.decode_jpeg(photo.path.read_bytes(), "RGB" if mode == "RGB" else "GRAY")
             return pixels if mode == "RGB" else pixels[..., 0]
     with opened(photo.path) as image:
-        return np.array(_eight_bit(image).convert(mode))
+        return np.array(_eight_bit(_as_stored(image)).convert(mode))
+
+
+def orientation_applied(image: Image.Image) -> int:
+    """Pillow turns TIFF and HEIF photos upright unasked, which would split one camera in two."""
+    tag = image.getexif().get(Base.Orientation) if image.format == "TIFF" else image.info.get("original_orientation")
+    return tag if tag in _UNDOING else 1
+
+
+def _as_stored(image: Image.Image) -> Image.Image:
+    orientation = orientation_applied(image)
+    return image if orientation == 1 else image.transpose(Image.Transpose[_UNDOING[orientation]])
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:

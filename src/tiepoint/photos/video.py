@@ -36,7 +36,7 @@ def save_keyframes(video: Path, folder: Path, progress: Progress) -> None:
     folder.mkdir()
 
     def save(frame: _Frame) -> None:
-        write_pixels(cv2.cvtColor(frame.bgr, cv2.COLOR_BGR2RGB), folder / f"{frame.number:06d}.jpg")
+        write_pixels(np.asarray(cv2.cvtColor(frame.bgr, cv2.COLOR_BGR2RGB)), folder / f"{frame.number:06d}.jpg")
 
     with ThreadPoolExecutor(1) as writer:
         saves = []
@@ -83,7 +83,8 @@ def _measured(number: int, bgr: Bytes) -> _Frame:
 
 def _keyframes(frames: Iterable[_Frame]) -> Iterator[_Frame]:
     """The flow at fixed probes is summed from frame to frame, so that the shake of a still camera cancels."""
-    previous = best = key = None
+    previous: _Frame | None = None
+    best = key = previous
     travel = at_key = at_best = np.zeros(2)
     for frame in frames:
         flow = _flow(previous.thumbnail, frame.thumbnail) if previous else None

@@ -1,0 +1,1 @@
+"""From matched keypoints to a calibrated scene."""

@@ -1,0 +1,35 @@
+import pytest
+from PIL import Image
+
+import tiepoint as tp
+from tiepoint.photos.folder import find_photos
+
+
+def put(folder, *names):
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (8, 8)).save(folder / name, format="PNG")
+
+
+def test_only_photos_are_found_in_counting_order(tmp_path):
+    put(tmp_path, "f10.JPG", "f2.jpg", "b/사진 (1).png", "._f2.jpg", ".cache/a.jpg", "out/a.jpg", "f2.CR2", "Thumbs.db")
+    put(tmp_path, "lone.nef")
+    (tmp_path / "empty.jpg").touch()
+    (tmp_path / "b" / "loop").symlink_to(tmp_path)
+    photos, unreadable = find_photos(tmp_path, skip=[tmp_path / "out"])
+    assert [photo.name for photo in photos] == ["b/사진 (1).png", "f2.jpg", "f10.JPG"]
+    assert set(unreadable) == {"empty.jpg", "lone.nef"}
+
+
+def test_masks_are_paired_under_each_naming(tmp_path):
+    put(tmp_path, "a.jpg", "b.JPG", "s/c.jpg", "d.jpg", "masks/a.jpg.png", "masks/b.png", "masks/s/c_mask.png")
+    photos, _ = find_photos(tmp_path, masks=tmp_path / "masks")
+    assert [photo.mask_path and photo.mask_path.name for photo in photos] == ["a.jpg.png", "b.png", None, "c_mask.png"]
+    with pytest.raises(tp.InputError, match="no mask"):
+        find_photos(tmp_path, masks=tmp_path / "masks" / "s")
+
+
+def test_masks_may_lie_among_the_photos(tmp_path):
+    put(tmp_path, "a.png", "a_mask.png", "b.png")
+    photos, _ = find_photos(tmp_path, masks=tmp_path)
+    assert [(photo.name, bool(photo.mask_path)) for photo in photos] == [("a.png", True), ("b.png", False)]
