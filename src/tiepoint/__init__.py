@@ -11,12 +11,20 @@ from tiepoint.errors import EstimationError as EstimationError
 from tiepoint.errors import InputError as InputError
 
 if TYPE_CHECKING:
+    from tiepoint import models as models
+    from tiepoint.estimation.fit import fit as fit
+    from tiepoint.estimation.prior import Prior as Prior
+    from tiepoint.estimation.ransac import ransac as ransac
     from tiepoint.formats.scenes import read_scene as read_scene
     from tiepoint.formats.scenes import write_scene as write_scene
     from tiepoint.geometry.camera import Camera as Camera
     from tiepoint.scene.scene import Scene as Scene
 
 _MODULE_OF = {
+    "models": "models",
+    "fit": "estimation.fit",
+    "ransac": "estimation.ransac",
+    "Prior": "estimation.prior",
     "Camera": "geometry.camera",
     "Scene": "scene.scene",
     "read_scene": "formats.scenes",

@@ -1,0 +1,104 @@
+"""From whatever arrays the caller has to a checked problem."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tiepoint.arrays import Floats
+from tiepoint.errors import InputError
+from tiepoint.estimation.compiled import padded
+from tiepoint.estimation.model import Model, Problem
+from tiepoint.estimation.table import fill_table
+
+MAX_ROWS = 1 << 31
+
+
+def make_problem(model: Model, a: ArrayLike, b: ArrayLike | None, sigma: ArrayLike | None) -> Problem:
+    """Check the data, and put its usable rows in the engine's table."""
+    first, second = _checked_inputs(model, a, b)
+    widths = first.shape[1], second.shape[1]
+    compiled = model.compile(*widths)
+    first, second = model.columns(first, second)
+    sigmas = None if sigma is None else _checked_sigma(sigma, len(first))
+    given, usable = len(first), None
+    while True:
+        count, columns = len(first), first.shape[1] + second.shape[1]
+        if count < compiled.minimal:
+            dropped = f" usable ones ({given - count} more have missing values)" if count < given else ""
+            raise InputError(f"Too few rows: {model.name} needs at least {compiled.minimal}, and got {count}{dropped}.")
+        frame, data = np.empty((2, columns)), np.empty((columns + 1, padded(count)))
+        if not fill_table(first, second, model.scaling, frame, data) and (sigmas is None or np.isfinite(sigmas).all()):
+            break
+        if usable is not None:
+            raise InputError("The data spans more orders of magnitude than floating point can hold.")
+        usable = np.asarray(np.isfinite(first).all(axis=1) & np.isfinite(second).all(axis=1))
+        if sigmas is not None:
+            usable &= np.isfinite(sigmas)
+            sigmas = sigmas[usable]
+        first, second = first[usable], second[usable]
+    if sigmas is not None:
+        data[-1, :count] /= sigmas
+    return Problem(model, compiled, data, count, widths, first.shape[1], frame, usable, sigmas)
+
+
+def as_numbers(values: ArrayLike, name: str) -> Floats:
+    """As float64, with NaN for what is missing or masked."""
+    if type(values) is np.ndarray and values.dtype == np.float64:
+        return values
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("they are complex")
+        if hasattr(values, "to_numpy") and hasattr(values, "isna"):
+            return values.to_numpy(float, na_value=np.nan)
+        return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else np.asarray(values, float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of real numbers: {error}.") from error
+
+
+def as_rows(values: ArrayLike, name: str) -> Floats:
+    """As a contiguous n×k array, from n, n×k or OpenCV's n×1×k."""
+    array = as_numbers(values, name)
+    if array.ndim == 1:
+        array = array[:, None]
+    elif array.ndim == 3 and 1 in array.shape[:2]:
+        array = array.reshape(-1, array.shape[2])
+    if array.ndim != 2 or not array.shape[1]:
+        raise InputError(f"{name} must have one row for each observation, not the shape {array.shape}.")
+    return array if array.flags.carray else np.array(array, order="C")
+
+
+def _checked_inputs(model: Model, a: ArrayLike, b: ArrayLike | None) -> tuple[Floats, Floats]:
+    if not isinstance(model, Model):
+        raise InputError(f"The model must be an instance such as tiepoint.models.Line(), not {model!r}.")
+    names = model.inputs
+    if len(names) != (1 if b is None else 2):
+        raise InputError(f"{model.name} takes {('one array', 'two arrays')[len(names) - 1]}: {' and '.join(names)}.")
+    first = as_rows(a, names[0])
+    second = np.empty((len(first), 0)) if b is None else as_rows(b, names[1])
+    if len(first) != len(second):
+        raise InputError(f"{names[0]} has {len(first)} rows and {names[1]} has {len(second)}; they must pair up.")
+    if not 0 < len(first) < MAX_ROWS:
+        raise InputError(f"Too {'many' if len(first) else 'few'} rows: {names[0]} has {len(first)}.")
+    if model.widths and (first.shape[1], second.shape[1]) not in model.widths:
+        allowed = ", or ".join(" and ".join(f"n×{width}" for width in each if width) for each in model.widths)
+        got = " and ".join(f"{len(each)}×{each.shape[1]}" for each in (first, second)[: len(names)])
+        raise InputError(f"{model.name} takes {' and '.join(names)} as {allowed}, not {got}.")
+    return first, second
+
+
+def _checked_sigma(sigma: ArrayLike, rows: int) -> Floats:
+    sigmas = as_numbers(sigma, "sigma").ravel()
+    if sigmas.size not in (1, rows) or (sigmas <= 0).any():
+        raise InputError(f"sigma must be one positive number, or one for each of the {rows} rows.")
+    return np.broadcast_to(sigmas, rows).copy()
+
+
+def positive(value: float, name: str) -> float:
+    if not isinstance(value, int | float | np.number) or not 0 < value < np.inf:
+        raise InputError(f"{name} must be a positive number, not {value!r}.")
+    return float(value)
+
+
+def at_least(value: int, least: int, name: str) -> int:
+    if not isinstance(value, int | float | np.number) or not least <= value < 2**63 or value % 1:
+        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
+    return int(value)

@@ -1,0 +1,176 @@
+"""The epipolar geometry of two uncalibrated views: seven-point solver and Sampson distance.
+
+Both follow Hartley and Zisserman, sections 11.1.2 and 11.4.3. Where one plane holds most matches, a matrix that fits
+the plane alone looks like a consensus, so the epipole is sought again among the rest (Chum, Werner and Matas 2005).
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tiepoint.arrays import Floats, Integers
+from tiepoint.estimation.chance import beats_chance
+from tiepoint.estimation.compiled import LANES, CompiledModel, addresses, lanes, put, put3, scratch
+from tiepoint.estimation.consensus import Search, search
+from tiepoint.estimation.model import NO_CONSTANTS, NO_ORDER, Model, Problem, Verdict
+from tiepoint.estimation.polish import polish
+from tiepoint.estimation.table import ALL_COLUMNS
+from tiepoint.geometry.algebra import (
+    Matrix3,
+    add,
+    cross,
+    dot,
+    multiply,
+    multiply_transposed,
+    normalised,
+    product,
+    scaled,
+    transposed,
+)
+from tiepoint.jit import jitable, kernel
+from tiepoint.models.coherence import coherent_first
+from tiepoint.models.homography import Homography
+from tiepoint.models.small_algebra import (
+    blend,
+    cofactors,
+    inner,
+    longest_row,
+    matrix_in_lane,
+    matrix_of,
+    null_space,
+    put_epipolar_constraints,
+    set_matrix,
+    singular_blend,
+    skew,
+)
+from tiepoint.simd import splat, sqrt
+
+ONE_HOMOGRAPHY = "One homography explains the matches (a plane, or no parallax), so the epipoles are arbitrary."
+_DOMINANT_SHARE = 0.5
+_PLANE_THRESHOLDS = 2.5  # a transfer error has the noise of both images, in two directions
+
+
+@dataclass(frozen=True)
+class Fundamental(Model):
+    """Pixels in two views. `params` is the 3×3 matrix with x2ᵀ F x1 = 0, of rank two and unit norm."""
+
+    inputs = ("pixels1", "pixels2")
+    widths = ((2, 2),)
+    scaling = ALL_COLUMNS
+    is_matching = has_heavy_tails = True
+
+    def compile(self, width_a: int, width_b: int) -> CompiledModel:
+        return CompiledModel(*addresses(solve, evaluate, step), NO_CONSTANTS, 7, 9, 7, 1)
+
+    def publish(self, params: Floats, problem: Problem) -> Floats:
+        matrix = problem.to_frame(2, 2).T @ params.reshape(3, 3) @ problem.to_frame(0, 2)
+        return matrix / math.copysign(np.linalg.norm(matrix), matrix.flat[np.abs(matrix).argmax()])
+
+    def adopt(self, params: Floats, problem: Problem) -> Floats:
+        matrix = np.linalg.inv(problem.to_frame(2, 2)).T @ params @ np.linalg.inv(problem.to_frame(0, 2))
+        left, sizes, right = np.linalg.svd(matrix)
+        return (left[:, :2] * sizes[:2] @ right[:2]).ravel() / math.hypot(*sizes[:2])
+
+    def difference(self, params: Floats, reference: Floats) -> Floats:
+        return (params * np.copysign(1, np.vdot(params, reference)) - reference).ravel()
+
+    def spans(self, problem: Problem) -> list[tuple[Floats, int]]:
+        return [(points, 2) for points in problem.inputs()]
+
+    def ranking(self, problem: Problem) -> Integers:
+        return coherent_first(problem)
+
+    def reconsider(self, problem: Problem, params: Floats, options: Search) -> Verdict:
+        support = problem.subset(np.flatnonzero(problem.distances(params) <= options.threshold))
+        if support.count < 7:
+            return Verdict(params)
+        planar, homography = Homography().compile(2, 2), np.full(9, np.nan)
+        reach, dominant = _PLANE_THRESHOLDS * options.threshold, int(_DOMINANT_SHARE * support.count)
+        plane_options = Search(reach, 0.99, 100, dominant, planar.minimal, options.seed)
+        search(planar, support.data, support.count, NO_ORDER, False, plane_options, homography)
+        is_off = ~(replace(problem, compiled=planar).distances(homography) <= reach)
+        rest = problem.subset(np.flatnonzero(is_off))
+        if problem.count - rest.count < dominant:
+            return Verdict(params)
+        if rest.count < 2:
+            return Verdict(params, ONE_HOMOGRAPHY)
+        parallax = CompiledModel(*addresses(solve_epipole, evaluate, step), homography, 2, 9, 7, 1)
+        best, rest_options = params.copy(), options._replace(sample_size=2, min_inliers=0)
+        search(parallax, problem.data, problem.count, np.flatnonzero(is_off), False, rest_options, best)
+        polish(problem, best, options.threshold)
+        distances = rest.distances(best)
+        agreeing = int(np.count_nonzero(distances <= options.threshold))
+        is_fixed = agreeing > 2 and beats_chance(
+            replace(rest, compiled=parallax), best, distances, agreeing, options.threshold
+        )
+        return Verdict(best, None if is_fixed else ONE_HOMOGRAPHY)
+
+
+@kernel
+def solve(constants: Floats, sample: Floats, solutions: Floats) -> int:
+    constraints, basis, one = scratch(9, LANES), scratch(9, LANES), splat(1.0, LANES)
+    first, second = (lanes(sample, 0, 0), lanes(sample, 1, 0), one), (lanes(sample, 2, 0), lanes(sample, 3, 0), one)
+    put_epipolar_constraints(constraints, first, second)
+    null_space(constraints, 7, basis)
+    count, p, q, roots = singular_blend(matrix_in_lane(basis, 0), matrix_in_lane(basis, 1))
+    for index in range(count):
+        factor = 1 / math.sqrt(1 + roots[index] ** 2)
+        set_matrix(solutions[index], blend(p, factor, q, roots[index] * factor))
+    return count
+
+
+@kernel
+def solve_epipole(homography: Floats, sample: Floats, solutions: Floats) -> int:
+    """Plane and parallax: a match off the plane moves along a line through the epipole."""
+    h = matrix_of(homography)
+    first = cross(multiply(h, (sample[0, 0], sample[1, 0], 1.0)), (sample[2, 0], sample[3, 0], 1.0))
+    second = cross(multiply(h, (sample[0, 1], sample[1, 1], 1.0)), (sample[2, 1], sample[3, 1], 1.0))
+    set_matrix(solutions[0], product(skew(normalised(cross(first, second))), h))
+    return 1
+
+
+@jitable
+def _charts(f: Matrix3) -> tuple[Matrix3, Matrix3]:
+    """Orthonormal rows u and v, ending in the epipoles, in whose terms F is a 2×2 block with a large first entry."""
+    minors = cofactors(f)
+    epipole1, epipole2, v = longest_row(minors), longest_row(transposed(minors)), longest_row(f)
+    u = normalised(multiply(f, v))
+    return (u, cross(epipole2, u), epipole2), (v, cross(epipole1, v), epipole1)
+
+
+@kernel
+def evaluate(
+    constants: Floats, params: Floats, data: Floats, start: int, stop: int, out: Floats, with_jacobian: bool
+) -> None:
+    f, one = matrix_of(params), splat(1.0, LANES)
+    u, v = _charts(f) if with_jacobian else (f, f)
+    for row in range(start, stop, LANES):
+        x1, x2 = (lanes(data, 0, row), lanes(data, 1, row), one), (lanes(data, 2, row), lanes(data, 3, row), one)
+        line2, line1 = multiply(f, x1), multiply_transposed(f, x2)
+        factor = 1.0 / sqrt(line1[0] * line1[0] + line1[1] * line1[1] + line2[0] * line2[0] + line2[1] * line2[1])
+        residual = dot(x2, line2) * factor
+        put(out, 0, row - start, residual)
+        if with_jacobian:
+            # The residual's derivative by F is p x1ᵀ + x2 qᵀ.
+            shift = 0.0 - residual * factor
+            p = multiply(u, scaled((x2[0] + shift * line2[0], x2[1] + shift * line2[1], one), factor))
+            q = multiply(v, scaled((line1[0], line1[1], one - one), shift * factor))
+            x1, x2 = multiply(v, x1), multiply(u, x2)
+            put(out, 1, row - start, p[0] * x1[1] + x2[0] * q[1])
+            put(out, 2, row - start, p[0] * x1[2] + x2[0] * q[2])
+            put3(out, 3, 1, row - start, add(scaled(x1, p[1]), scaled(q, x2[1])))
+            put(out, 6, row - start, p[2] * x1[0] + x2[2] * q[0])
+            put(out, 7, row - start, p[2] * x1[1] + x2[2] * q[1])
+
+
+@kernel
+def step(constants: Floats, params: Floats, delta: Floats, out: Floats) -> None:
+    """In the charts' terms the first entry is held, which fixes the scale, and the last keeps the rank at two."""
+    u, v = _charts(matrix_of(params))
+    m = product(product(u, matrix_of(params)), transposed(v))
+    top, middle = add(m[0], (0.0, delta[0], delta[1])), add(m[1], (delta[2], delta[3], delta[4]))
+    normal = cross(top, middle)
+    moved = top, middle, (delta[5], delta[6], -(delta[5] * normal[0] + delta[6] * normal[1]) / normal[2])
+    f = product(product(transposed(u), moved), v)
+    set_matrix(out, blend(f, 1 / math.sqrt(inner(f, f)), f, 0.0))

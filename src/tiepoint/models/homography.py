@@ -1,0 +1,98 @@
+"""The projective map between two views of a plane, or two views from one spot."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from tiepoint.arrays import Floats
+from tiepoint.estimation.compiled import LANES, CompiledModel, add_step, addresses, lanes, put, put3
+from tiepoint.estimation.model import NO_CONSTANTS, Problem
+from tiepoint.geometry.algebra import Matrix3, Vector3, dot, multiply, product, scaled, transposed
+from tiepoint.jit import inlined, kernel
+from tiepoint.models.small_algebra import MIN_SINE, cofactors, matrix_of, set_matrix
+from tiepoint.models.transform import Transform, into_frame, out_of_frame
+from tiepoint.simd import splat
+
+
+@dataclass(frozen=True)
+class Homography(Transform):
+    """Source and target pixels. `params` is 3×3, with its last entry 1 where that is possible.
+
+    Inside the engine the last entry is held: it is the depth of the data's centre, which is far from zero.
+    """
+
+    widths = ((2, 2),)
+    has_heavy_tails = True
+
+    def compile(self, width_a: int, width_b: int) -> CompiledModel:
+        return CompiledModel(*addresses(solve, evaluate, add_step), NO_CONSTANTS, 4, 9, 8, 2)
+
+    def publish(self, params: Floats, problem: Problem) -> Floats:
+        matrix = out_of_frame(params.reshape(3, 3).copy(), problem)
+        return matrix / (matrix[2, 2] if abs(matrix[2, 2]) > 1e-11 * abs(params[8]) else np.linalg.norm(matrix))
+
+    def adopt(self, params: Floats, problem: Problem) -> Floats:
+        matrix = into_frame(params, problem).ravel()
+        return matrix / np.linalg.norm(matrix)
+
+    def least_squares_start(self, problem: Problem) -> Floats:
+        """The direct linear transformation (Hartley and Zisserman, section 4.1)."""
+        problem.check_spans()
+        source, target = problem.inputs()
+        points = np.column_stack([source, np.ones(problem.count)])
+        lines = [np.hstack([points * (axis == 0), points * axis, -points * target[:, [axis]]]) for axis in (0, 1)]
+        return np.linalg.eigh(sum(each.T * problem.weights() @ each for each in lines))[1][:, 0].copy()
+
+    def spans(self, problem: Problem) -> list[tuple[Floats, int]]:
+        return [(points, 2) for points in problem.inputs()]
+
+
+@kernel
+def solve(constants: Floats, sample: Floats, solutions: Floats) -> int:
+    """Through the projective bases that the four points make on each side."""
+    _, source_duals, source_areas, source_sign = _basis(sample, 0)
+    target, _, target_areas, target_sign = _basis(sample, 2)
+    gains = target_areas[0] / source_areas[0], target_areas[1] / source_areas[1], target_areas[2] / source_areas[2]
+    side = source_sign * target_sign
+    # Real views keep all points on one side of the horizon, which rules out most bad samples.
+    is_visible = gains[0] * side > 0 and gains[1] * side > 0 and gains[2] * side > 0
+    if not is_visible:
+        return 0
+    weighted = scaled(source_duals[0], gains[0]), scaled(source_duals[1], gains[1]), scaled(source_duals[2], gains[2])
+    matrix = product(transposed(target), weighted)
+    factor = 1 / math.sqrt(dot(matrix[2], matrix[2]))
+    set_matrix(solutions[0], (scaled(matrix[0], factor), scaled(matrix[1], factor), scaled(matrix[2], factor)))
+    return 1
+
+
+@inlined
+def _basis(sample: Floats, column: int) -> tuple[Matrix3, Matrix3, Vector3, float]:
+    """Three points, their cofactors, the fourth point in their terms, and their area: zero if any three are in line."""
+    x, y = sample[column], sample[column + 1]
+    points = (x[0], y[0], 1.0), (x[1], y[1], 1.0), (x[2], y[2], 1.0)
+    duals = cofactors(points)
+    areas, area = multiply(duals, (x[3], y[3], 1.0)), dot(duals[0], points[0])
+    least = MIN_SINE * (duals[0][0] ** 2 + duals[0][1] ** 2 + duals[1][0] ** 2 + duals[1][1] ** 2)
+    is_sound = abs(area) > least and abs(areas[0]) > least and abs(areas[1]) > least and abs(areas[2]) > least
+    return points, duals, areas, area if is_sound else 0.0
+
+
+@kernel
+def evaluate(
+    constants: Floats, params: Floats, data: Floats, start: int, stop: int, out: Floats, with_jacobian: bool
+) -> None:
+    matrix, zero = matrix_of(params), splat(0.0, LANES)
+    for row in range(start, stop, LANES):
+        source = lanes(data, 0, row), lanes(data, 1, row), zero + 1.0
+        moved = multiply(matrix, source)
+        inverse_depth = 1.0 / moved[2]
+        for axis in range(2):
+            predicted = moved[axis] * inverse_depth
+            put(out, axis, row - start, predicted - lanes(data, 2 + axis, row))
+            if with_jacobian:
+                gradient = scaled(source, inverse_depth)
+                put3(out, 2 + 7 * axis, 2, row - start, gradient)
+                put3(out, 8 - 5 * axis, 2, row - start, (zero, zero, zero))
+                put(out, 14 + axis, row - start, zero - gradient[0] * predicted)
+                put(out, 16 + axis, row - start, zero - gradient[1] * predicted)
