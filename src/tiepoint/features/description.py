@@ -8,20 +8,19 @@ import numpy as np
 
 from tiepoint import simd
 from tiepoint.arrays import Bytes, Floats, Integers
-from tiepoint.features.sampling import sample
+from tiepoint.features.sampling import GRID, OFFSETS, sample
 from tiepoint.features.scale_space import BASE_SIGMA, STEPS
 from tiepoint.jit import inlined, jitable, kernel
 from tiepoint.simd import Vector
 
-GRID, CELLS, DIRECTIONS = 16, 4, 8
+CELLS, DIRECTIONS = 4, 8
 DESCRIPTOR_SIZE = CELLS * CELLS * DIRECTIONS
 DESCRIPTOR_NORM, MAX_ENTRY = 512, 127  # COLMAP's norm; the cap lets matching use byte instructions
 ORIENTATION_BINS, MAX_ORIENTATIONS, SECOND_PEAK_SHARE = 36, 2, 0.8
 ORIENTATION_SPACING, DESCRIPTOR_SPACING = 0.55, 0.9  # between samples, in keypoint scales
 
-_OFFSETS = np.arange(GRID, dtype=np.float32) - np.float32((GRID - 1) / 2)
-_ORIENTATION_WINDOW = np.exp(-0.5 * (_OFFSETS * ORIENTATION_SPACING / 1.5) ** 2)
-_IN_CELLS = _OFFSETS * DESCRIPTOR_SPACING / 3
+_ORIENTATION_WINDOW = np.exp(-0.5 * (OFFSETS * ORIENTATION_SPACING / 1.5) ** 2)
+_IN_CELLS = OFFSETS * DESCRIPTOR_SPACING / 3
 _CELL_WINDOWS = np.float32(
     np.maximum(1 - abs(_IN_CELLS - np.arange(CELLS)[:, None] + (CELLS - 1) / 2), 0) * np.exp(-(_IN_CELLS**2) / 8)
 )
@@ -77,9 +76,9 @@ def _sample_gradients(
 ) -> None:
     """The gradient's size and direction on a grid turned by `angle`, in the grid's own frame."""
     cos, sin = math.cos(angle), math.sin(angle)
-    across = simd.load(_OFFSETS, 0, GRID) * spacing
+    across = simd.load(OFFSETS, 0, GRID) * spacing
     for row in range(GRID):
-        down = _OFFSETS[row] * spacing
+        down = OFFSETS[row] * spacing
         _, by_x, by_y = sample(image, across * cos + (x - down * sin), across * sin + (y + down * cos))
         simd.store(sizes, row * GRID, simd.sqrt(by_x * by_x + by_y * by_y))
         simd.store(turns, row * GRID, _turn_of(by_x * cos + by_y * sin, by_y * cos - by_x * sin))

@@ -1,0 +1,63 @@
+"""Matching two photos, and keeping the matches that one epipolar geometry explains."""
+
+import numpy as np
+
+from tiepoint.arrays import Floats
+from tiepoint.errors import EstimationError
+from tiepoint.features.neighbours import match_descriptors
+from tiepoint.geometry.epipolar import sampson_distances
+from tiepoint.models import Fundamental, ransac
+from tiepoint.scene.matches import MIN_MATCHES, Features, Pair, tolerance_px
+
+# Matches within the strict ratio find the geometry; it then vouches for those within the loose one.
+STRICT_RATIO, LOOSE_RATIO = 0.8, 0.9
+WEAK_LINK_MATCHES = 100  # with fewer strict matches than this, loose ones fill up the number
+MAX_ITERATIONS = 2000
+MAX_SAMPLED_MATCHES = 600
+STILL_PX, MAX_OVERLAY_SHARE = 0.3, 0.25  # a few matches that do not move are a watermark, a date or a car's bonnet
+ORIENTATION_BINS = 12
+
+
+def count_agreeing_matches(first: Features, second: Features) -> int:
+    """A quick sign of overlap: how many matches agree on the turn between the photos."""
+    matches, _ = match_descriptors(first.descriptors, second.descriptors, STRICT_RATIO)
+    turns = first.keypoints[matches[:, 0], 3] - second.keypoints[matches[:, 1], 3]
+    bins = np.rint(turns * (ORIENTATION_BINS / (2 * np.pi))).astype(int) % ORIENTATION_BINS
+    votes = np.bincount(bins, minlength=ORIENTATION_BINS).tolist()
+    return max(votes[each - 1] + votes[each] for each in range(ORIENTATION_BINS))
+
+
+def match_pair(photos: tuple[int, int], first: Features, second: Features, size_px: int, seed: int) -> Pair:
+    """The verified matches of two photos whose longest side is `size_px`; none if they have nothing in common."""
+    matches, ratios = match_descriptors(first.descriptors, second.descriptors, LOOSE_RATIO)
+    pixels1, pixels2 = first.keypoints[matches[:, 0], :2], second.keypoints[matches[:, 1], :2]
+    still = np.hypot(*(pixels1 - pixels2).T) < STILL_PX
+    if 0 < still.sum() < MAX_OVERLAY_SHARE * min(len(first.keypoints), len(second.keypoints)):
+        matches, ratios, pixels1, pixels2 = (each[~still] for each in (matches, ratios, pixels1, pixels2))
+    tolerance = tolerance_px(size_px)
+    try:
+        fundamental = _find_geometry(pixels1, pixels2, ratios, tolerance, seed)
+    except EstimationError:
+        return Pair(*photos, matches[:0], np.zeros((3, 3)))
+    allowed = np.where(ratios < STRICT_RATIO, tolerance, tolerance / 2)
+    verified = sampson_distances(fundamental, pixels1, pixels2) < allowed
+    return Pair(*photos, matches[verified & (verified.sum() >= MIN_MATCHES)], fundamental)
+
+
+def _find_geometry(pixels1: Floats, pixels2: Floats, ratios: Floats, tolerance: float, seed: int) -> Floats:
+    strict_count = np.count_nonzero(ratios < STRICT_RATIO)
+    if strict_count < MIN_MATCHES // 2 or len(ratios) < MIN_MATCHES:
+        raise EstimationError("Too few matches.")
+    rows = np.argsort(ratios, kind="stable")[: max(strict_count, min(2 * strict_count, WEAK_LINK_MATCHES))]
+    rows = rows[:: len(rows) // MAX_SAMPLED_MATCHES + 1]
+    return ransac(
+        Fundamental(),
+        pixels1[rows],
+        pixels2[rows],
+        scores=-ratios[rows],
+        threshold=tolerance / 2,
+        min_inliers=max(MIN_MATCHES, len(rows) // 5),
+        max_iterations=MAX_ITERATIONS,
+        seed=seed,
+        threads=1,
+    ).params
