@@ -12,6 +12,13 @@ from tiepoint.errors import InputError as InputError
 
 if TYPE_CHECKING:
     from tiepoint import models as models
+    from tiepoint.bundle.adjust import Adjustment as Adjustment
+    from tiepoint.bundle.adjust import adjust as adjust
+    from tiepoint.bundle.priors import DistancePrior as DistancePrior
+    from tiepoint.bundle.priors import IntrinsicPrior as IntrinsicPrior
+    from tiepoint.bundle.priors import OrientationPrior as OrientationPrior
+    from tiepoint.bundle.priors import PointPrior as PointPrior
+    from tiepoint.bundle.priors import PositionPrior as PositionPrior
     from tiepoint.estimation.fit import fit as fit
     from tiepoint.estimation.prior import Prior as Prior
     from tiepoint.estimation.ransac import ransac as ransac
@@ -21,6 +28,13 @@ if TYPE_CHECKING:
     from tiepoint.scene.scene import Scene as Scene
 
 _MODULE_OF = {
+    "Adjustment": "bundle.adjust",
+    "adjust": "bundle.adjust",
+    "DistancePrior": "bundle.priors",
+    "IntrinsicPrior": "bundle.priors",
+    "OrientationPrior": "bundle.priors",
+    "PointPrior": "bundle.priors",
+    "PositionPrior": "bundle.priors",
     "models": "models",
     "fit": "estimation.fit",
     "ransac": "estimation.ransac",

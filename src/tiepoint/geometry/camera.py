@@ -91,8 +91,12 @@ class Camera:
 
     def as_model(self, model: str) -> "Camera":
         """The nearest camera of another model: terms that it lacks are dropped, and those that it ties averaged."""
+        return Camera.from_lens(model, self.width, self.height, self.lens)
+
+    @staticmethod
+    def from_lens(model: str, width: int, height: int, lens: Floats) -> "Camera":
         spread = lens_from_params(model)
-        return Camera(model, self.width, self.height, self.lens[:IS_FISHEYE] @ spread / spread.sum(axis=0))
+        return Camera(model, width, height, lens[:IS_FISHEYE] @ spread / spread.sum(axis=0))
 
     def project(self, points_in_cam: ArrayLike) -> Floats:
         """Pixels (…×2) of points (…×3) in the camera's frame."""

@@ -1,7 +1,8 @@
 """One general lens, of which each of COLMAP's camera models is a special case, with its derivatives.
 
 A direction is mapped to the ideal plane (by perspective, or equidistantly for a fisheye), distorted there by the
-rational, tangential and thin-prism terms of Brown's model, and scaled to pixels.
+rational, tangential and thin-prism terms of Brown's model, and scaled to pixels. Functions without a branch also take
+vectors of numbers in place of numbers.
 """
 
 import math
@@ -18,16 +19,23 @@ LENS_SIZE = IS_FISHEYE + 1
 
 Lens = Any
 Pair = tuple[float, float]
+Projection = tuple[float, float, Vector3, Vector3]  # two coordinates, and their gradients by the point
 
 
 @inlined
-def to_plane(lens: Lens, point_in_cam: Vector3) -> tuple[float, float, Vector3, Vector3]:
-    """The ideal plane's (u, v) for a point, and their gradients by the point."""
+def perspective(point_in_cam: Vector3) -> Projection:
+    w = 1 / point_in_cam[2]
+    u, v, zero = point_in_cam[0] * w, point_in_cam[1] * w, 0 * w
+    return u, v, (w, zero, zero - u * w), (zero, w, zero - v * w)
+
+
+@inlined
+def to_plane(lens: Lens, point_in_cam: Vector3) -> Projection:
+    """A point's (u, v) on the ideal plane."""
     x, y, z = point_in_cam[0], point_in_cam[1], point_in_cam[2]
     radius_squared = x * x + y * y
     if not lens[IS_FISHEYE] or radius_squared < 1e-16 * z * z:
-        w = 1 / z
-        return x * w, y * w, (w, 0.0, -x * w * w), (0.0, w, -y * w * w)
+        return perspective(point_in_cam)
     radius = math.sqrt(radius_squared)
     gain, by_z = math.atan2(radius, z) / radius, -1 / (radius_squared + z * z)
     slope = (-z * by_z - gain) / radius_squared
@@ -65,9 +73,8 @@ def distort(lens: Lens, u: float, v: float) -> tuple[float, float, Pair, Pair]:
 
 
 @inlined
-def project_with_gradient(lens: Lens, point_in_cam: Vector3) -> tuple[float, float, Vector3, Vector3]:
-    """A point's pixel (x, y), and their gradients by the point."""
-    u, v, u_by_point, v_by_point = to_plane(lens, point_in_cam)
+def to_pixel(lens: Lens, on_plane: Projection) -> Projection:
+    u, v, u_by_point, v_by_point = on_plane
     bent_u, bent_v, u_by_plane, v_by_plane = distort(lens, u, v)
     fx, fy = lens[FX], lens[FY]
     return (
@@ -76,6 +83,12 @@ def project_with_gradient(lens: Lens, point_in_cam: Vector3) -> tuple[float, flo
         add(scaled(u_by_point, fx * u_by_plane[0]), scaled(v_by_point, fx * u_by_plane[1])),
         add(scaled(u_by_point, fy * v_by_plane[0]), scaled(v_by_point, fy * v_by_plane[1])),
     )
+
+
+@inlined
+def project_with_gradient(lens: Lens, point_in_cam: Vector3) -> Projection:
+    """A point's pixel (x, y), and their gradients by the point."""
+    return to_pixel(lens, to_plane(lens, point_in_cam))
 
 
 @inlined
@@ -91,11 +104,12 @@ def gradient_by_lens(lens: Lens, u: float, v: float) -> tuple[tuple[float, ...],
     bent_u, bent_v, _, _ = distort(lens, u, v)
     gain, _, reciprocal = radial_gain(lens, r2)
     x, y, r4, r6 = fx * u * r2 * reciprocal, fy * v * r2 * reciprocal, r2 * r2, r2 * r2 * r2
+    zero, one, less = 0 * u, 0 * u + 1, 0 - gain
     return (
-        (bent_u, 0.0, 1.0, 0.0, x, x * r2, x * r4, x * r6, -gain * x, -gain * x * r2, -gain * x * r4,
-         fx * 2 * u * v, fx * (r2 + 2 * u * u), fx * r2, 0.0),
-        (0.0, bent_v, 0.0, 1.0, y, y * r2, y * r4, y * r6, -gain * y, -gain * y * r2, -gain * y * r4,
-         fy * (r2 + 2 * v * v), fy * 2 * u * v, 0.0, fy * r2),
+        (bent_u, zero, one, zero, x, x * r2, x * r4, x * r6, less * x, less * x * r2, less * x * r4,
+         fx * 2 * u * v, fx * (r2 + 2 * u * u), fx * r2, zero),
+        (zero, bent_v, zero, one, y, y * r2, y * r4, y * r6, less * y, less * y * r2, less * y * r4,
+         fy * (r2 + 2 * v * v), fy * 2 * u * v, zero, fy * r2),
     )  # fmt: skip
 
 

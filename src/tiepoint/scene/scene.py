@@ -136,10 +136,8 @@ class Scene:
                 raise InputError(f"{name}[{row}] is not finite: {values[row].tolist()}.")
         if self.sigmas is not None and not (valid := (self.sigmas > 0) & (self.sigmas < np.inf)).all():
             raise InputError(f"sigmas[{valid.argmin()}] is {self.sigmas[valid.argmin()]}, not a positive number.")
-        rotations = self.cam_from_world[:, :, :3].clip(-2, 2)
-        defects = np.abs(rotations.mT @ rotations - np.eye(3)).max(axis=(1, 2))
-        if (improper := (defects > MAX_ROTATION_DEFECT) | (np.linalg.det(rotations) < 0)).any():
-            raise InputError(f"cam_from_world[{improper.argmax()}] is not [R | t] with R a rotation.")
+        if not (proper := are_rotations(self.cam_from_world[:, :, :3])).all():
+            raise InputError(f"cam_from_world[{proper.argmin()}] is not [R | t] with R a rotation.")
 
     def select_observations(self, chosen: Mask | Integers) -> "Scene":
         """Keep these observations (a mask, or indices in their new order), and every photo and point."""
@@ -184,6 +182,12 @@ class Scene:
             name: [values[row] for row in rows] if isinstance(values, Sequence) else values.take(rows, axis=0)
             for name, values in present.items()
         }
+
+
+def are_rotations(matrices: Floats) -> Mask:
+    bounded = matrices.clip(-2, 2)
+    defects = np.abs(bounded.mT @ bounded - np.eye(3)).max(axis=(1, 2))
+    return (defects <= MAX_ROTATION_DEFECT) & (np.linalg.det(bounded) > 0)
 
 
 def _as_array(name: str, given: ArrayLike, dtype: Any, row_shape: tuple[int, ...]) -> Any:

@@ -1,0 +1,1 @@
+"""Bundle adjustment: Levenberg-Marquardt on the Schur complement, with priors and covariances."""

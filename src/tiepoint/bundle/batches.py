@@ -1,0 +1,87 @@
+"""Points in batches of eight, one to each lane of a vector, with their observations in rows.
+
+Row k of a batch holds the k-th observation of each of its points. Points are ordered so that those of a batch have
+tracks of like length, and so that nearby batches touch nearby nodes. A spare lane repeats a real one, with no weight.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tiepoint.arrays import Floats, Integers
+from tiepoint.bundle.lanes import LANES, aligned_zeros, borrowed, whole_vectors
+from tiepoint.bundle.tracks import Tracks
+from tiepoint.jit import kernel
+from tiepoint.parallel import run_ranges
+from tiepoint.scene.scene import Scene
+
+WINDOW = 512  # points, within which they are sorted by track length
+
+
+class Batches(NamedTuple):
+    starts: Integers  # batch b owns rows starts[b] to starts[b + 1]
+    point: Integers  # batches×lanes
+    length: Integers  # batches×lanes; 0 in a spare lane
+    photo: Integers  # rows×lanes
+    measured: Floats  # rows×3×lanes: pixel x and y, and 1/sigma
+    node_span: Integers  # batches×2: the lowest photo node, and one past the highest
+
+
+def make_batches(scene: Scene, tracks: Tracks, photo_node: Integers) -> Batches:
+    lengths = np.diff(tracks.starts).astype(np.int32)
+    spans = np.empty((len(lengths), 2), np.int32)
+    _node_spans(tracks.starts, tracks.photo, photo_node, spans)
+    points = np.flatnonzero(lengths)
+    points = points[np.argsort(spans[points, 0].astype(np.uint16), kind="stable")]  # 16 bits get a radix sort
+    if len(photo_node) >= 1 << 16:
+        points = points[np.argsort(spans[points, 0], kind="stable")]
+    points = np.pad(points, (0, whole_vectors(len(points)) - len(points)), "edge") if len(points) else points
+    length = lengths[points]
+    length[np.count_nonzero(lengths) :] = 0
+    keys = np.arange(len(points)) // WINDOW << 48 | (1 << 24) - 1 - length.astype(int) << 24
+    order = np.arange(len(points)) // WINDOW * WINDOW + (np.sort(keys | np.arange(len(points)) % WINDOW) & WINDOW - 1)
+    point, length = points[order].reshape(-1, LANES), length[order].reshape(-1, LANES)
+
+    starts = np.concatenate([[0], length[:, 0].cumsum()])
+    rows = int(starts[-1])
+    batches = Batches(
+        starts,
+        point,
+        length,
+        np.empty((rows, LANES), np.int32),
+        aligned_zeros(rows, 3, LANES),
+        np.empty((len(point), 2), np.int32),
+    )
+    sigmas = np.empty(0) if scene.sigmas is None else scene.sigmas
+    run_ranges(lambda *part: _fill(tracks, scene.pixels, sigmas, spans, batches, *part), len(point), grain=4000)
+    return batches
+
+
+@kernel
+def _node_spans(starts: Integers, photos: Integers, photo_node: Integers, spans: Integers) -> None:
+    for point in range(len(spans)):
+        lowest, highest = np.uint32(0x7FFFFFFF), -1
+        for entry in range(starts[point], starts[point + 1]):
+            node = photo_node[np.uint32(photos[np.uint64(entry)])]
+            lowest, highest = min(lowest, np.uint32(node)), max(highest, node)  # unsigned, "no node" is never lowest
+        spans[point, 0], spans[point, 1] = lowest, highest + 1
+
+
+@kernel
+def _fill(
+    tracks: Tracks, pixels: Floats, sigmas: Floats, spans: Integers, batches: Batches, start: int, stop: int
+) -> None:
+    tracks, batches = borrowed((tracks, batches))
+    for batch in range(start, stop):
+        first_row, lowest, highest = batches.starts[batch], 0x7FFFFFFF, 0
+        for lane in range(LANES):
+            point, length = batches.point[batch, lane], batches.length[batch, lane]
+            lowest, highest = min(lowest, spans[point, 0]), max(highest, spans[point, 1])
+            for step in range(batches.starts[batch + 1] - first_row):
+                row, entry = np.uint64(first_row + step), np.uint64(tracks.starts[point] + step * (step < length))
+                observation = np.uint32(tracks.observation[entry])
+                batches.photo[row, lane] = tracks.photo[entry]
+                batches.measured[row, 0, lane] = pixels[observation, 0]
+                batches.measured[row, 1, lane] = pixels[observation, 1]
+                batches.measured[row, 2, lane] = (step < length) / (sigmas[observation] if len(sigmas) else 1.0)
+        batches.node_span[batch, 0], batches.node_span[batch, 1] = lowest, highest

@@ -1,0 +1,76 @@
+"""The caller's choices of photos, points and intrinsics, checked and turned into arrays."""
+
+import math
+from collections.abc import Collection, Sequence
+from functools import cache
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from tiepoint.arrays import Integers, Mask
+from tiepoint.bundle.unknowns import TERMS_OF_DIRECTION, directions_of
+from tiepoint.errors import InputError
+from tiepoint.geometry.camera import PARAM_NAMES, Camera
+
+Names = str | Collection[str]
+DEFAULT_FREE_INTRINSICS = ("focal_length", "distortion")
+_GROUP_OF = {"f": "focal_length", "fx": "focal_length", "fy": "focal_length"} | dict.fromkeys(
+    ("cx", "cy"), "principal_point"
+)
+
+
+def rows_of(chosen: Any, count: int, kind: str) -> Integers:
+    """Indices from indices, a mask, or True or False for all or none."""
+    array = np.asarray(chosen)
+    if array.dtype == bool and array.shape in ((), (count,)):
+        return np.flatnonzero(np.broadcast_to(array, count))
+    if array.ndim > 1 or (array.size and array.dtype.kind not in "iu"):
+        raise InputError(f"Choose {kind} by their indices, or by a mask of {count} booleans.")
+    if (outside := (array < 0) | (array >= count)).any():
+        raise InputError(f"There is no number {array[outside][0]} among the {count} {kind}, which are numbered from 0.")
+    return array.astype(np.int64).reshape(-1)
+
+
+def mask_of(chosen: Any, count: int, kind: str) -> Mask:
+    mask = np.zeros(count, bool)
+    mask[rows_of(chosen, count, kind)] = True
+    return mask
+
+
+def positive_number(value: Any, name: str) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise InputError(f"{name} must be a positive number, not {value!r}.")
+    return float(value)
+
+
+def free_directions(cameras: Sequence[Camera], free: Names | Sequence[Collection[str]]) -> Mask:
+    """For each camera, the directions of the lens that it may move in."""
+    given: list[Any] = [free] if isinstance(free, str) else list(free)
+    if all(isinstance(each, str) for each in given):
+        choices = [frozenset(given)] * len(cameras)
+        _check_names(given, {camera.model for camera in cameras})
+    elif len(given) == len(cameras):
+        choices = [frozenset([each] if isinstance(each, str) else each) for each in given]
+        for names, camera in zip(choices, cameras, strict=True):
+            _check_names(names, {camera.model})
+    else:
+        raise InputError(f"free_intrinsics has {len(given)} entries, but there are {len(cameras)} cameras.")
+    rows = [_directions(camera.model, names) for camera, names in zip(cameras, choices, strict=True)]
+    return np.array(rows, bool).reshape(len(cameras), len(TERMS_OF_DIRECTION))
+
+
+def _check_names(names: Collection[str], models: set[str]) -> None:
+    known = ["all", "focal_length", "principal_point", "distortion"]
+    known += dict.fromkeys(name for model in sorted(models) for name in PARAM_NAMES[model])
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(f"There is no intrinsic {unknown[0]!r} to free. Use any of {', '.join(known)}.")
+
+
+@cache
+def _directions(model: str, names: frozenset[str]) -> Mask:
+    free = np.zeros(len(TERMS_OF_DIRECTION), bool)
+    free[directions_of(model)] = [
+        bool({name, _GROUP_OF.get(name, "distortion"), "all"} & names) for name in PARAM_NAMES[model]
+    ]
+    return free

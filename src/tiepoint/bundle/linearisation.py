@@ -1,0 +1,178 @@
+"""One batch's derivatives by the cameras, turned from a lane for each point into a lane for each parameter."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tiepoint.arrays import Floats, Integers
+from tiepoint.bundle.batches import Batches
+from tiepoint.bundle.lanes import (
+    LANES,
+    aligned_zeros,
+    number,
+    numbers3,
+    store_all,
+    tile_at,
+    transpose,
+    vector,
+    vectors3,
+    whole_vectors,
+)
+from tiepoint.bundle.points import Points, Scratch, make_scratch, solve_points
+from tiepoint.bundle.projection import ROW_SIZE, X_BY_POINT, Y_BY_POINT, Projected, project_row, row_results
+from tiepoint.bundle.unknowns import BOTH_FOCAL_LENGTHS, NO_NODE, POSE_SIZE, Unknowns
+from tiepoint.bundle.weighting import Loss, weigh
+from tiepoint.geometry.algebra import Matrix3, Vector3, cross, dot, multiply, multiply_transposed, scaled
+from tiepoint.geometry.lens import FX, FY, gradient_by_lens
+from tiepoint.jit import inlined, jitable
+from tiepoint.simd import Vector, sqrt, store
+
+_DIRECTIONS = BOTH_FOCAL_LENGTHS + 1
+
+
+class Layout(NamedTuple):
+    """What kernels need of the `Unknowns`."""
+
+    directions: Integers
+    photo_node: Integers
+    shared_node: Integers
+    width: int  # of a node
+    stride: int  # `width` in whole vectors
+    jacobian_stride: int  # the pose and the intrinsic columns in whole vectors
+
+
+class Workspace(NamedTuple):
+    scratch: Scratch
+    staging: Floats  # a row's derivatives by each column, then those by each direction of the lens
+    jacobians: Floats  # rows×lanes×2×jacobian_stride, weighted
+    couplings: Floats  # entries×3×stride: Jcᵀ Jp L⁻ᵀ for each node that one point touches
+    nodes: Integers  # of the entries
+    entry_of_node: Integers
+
+
+def make_layout(unknowns: Unknowns) -> Layout:
+    width = unknowns.free.shape[1]
+    strides = whole_vectors(width), whole_vectors(POSE_SIZE + len(unknowns.directions))
+    return Layout(unknowns.directions, unknowns.photo_node, unknowns.shared_node, width, *strides)
+
+
+def camera_parts(layout: Layout, photos: Integers) -> list[tuple[Integers, slice]]:
+    """To which nodes the columns of these photos' Jacobians belong, as `System.add` takes it."""
+    own, shared, size = layout.photo_node[photos], layout.shared_node[photos], POSE_SIZE + len(layout.directions)
+    parts = [
+        (np.where(shared == NO_NODE, own, NO_NODE), slice(min(size, layout.width))),
+        (np.where(shared == NO_NODE, NO_NODE, own), slice(POSE_SIZE)),
+        (shared, slice(POSE_SIZE, size)),
+    ]
+    return [part for part in parts if (part[0] > NO_NODE).any()]
+
+
+def make_workspace(layout: Layout, node_count: int, longest_track: int) -> Workspace:
+    return Workspace(
+        make_scratch(longest_track),
+        aligned_zeros((layout.jacobian_stride + _DIRECTIONS) * LANES),
+        aligned_zeros((longest_track * LANES * 2 + 1) * layout.jacobian_stride),
+        aligned_zeros(2 * longest_track * 3 * layout.stride),
+        np.zeros(2 * longest_track, np.int64),
+        np.zeros(node_count, np.int64),
+    )
+
+
+@jitable
+def linearise_batch(
+    batches: Batches,
+    batch: int,
+    views: Floats,
+    points: Points,
+    loss: Loss,
+    damping: float,
+    layout: Layout,
+    work: Workspace,
+) -> tuple[Matrix3, Vector3]:
+    """Fill `work.jacobians` and return what `solve_points` does.
+
+    The scratch rows are left weighted, with the residuals that remain after the points' own step, and with the
+    gradients by the point multiplied by L⁻¹.
+    """
+    scratch, first_row = work.scratch, batches.starts[batch]
+    rows, position = batches.starts[batch + 1] - first_row, vectors3(points.positions, 3 * LANES * batch, LANES)
+    weigh(loss, points.squared, first_row * LANES, rows * LANES, scratch.weights)
+    for row in range(rows):
+        projected = project_row(batches, first_row + row, views, position, scratch.rows, row * ROW_SIZE)
+        root = sqrt(vector(scratch.weights, row * LANES))
+        _by_camera(projected, row, root, vector(batches.measured, (3 * (first_row + row) + 2) * LANES), layout, work)
+    inverse_root, descent = solve_points(points, batch, position, scratch, rows, damping)
+    step = multiply_transposed(inverse_root, descent)
+    for row in range(rows):
+        residual_x, residual_y, x_by_point, y_by_point = row_results(scratch.rows, row * ROW_SIZE)
+        root = sqrt(vector(scratch.weights, row * LANES))
+        remaining = (residual_x - dot(x_by_point, step)) * root, (residual_y - dot(y_by_point, step)) * root
+        whitened = scaled(multiply(inverse_root, x_by_point), root) + scaled(multiply(inverse_root, y_by_point), root)
+        store_all(scratch.rows, row * ROW_SIZE, LANES, remaining + whitened)
+    return inverse_root, descent
+
+
+@inlined
+def jacobian_offset(layout: Layout, row: int, lane: int) -> int:
+    return (row * LANES + lane) * 2 * layout.jacobian_stride
+
+
+@inlined
+def couple_point(batches: Batches, batch: int, lane: int, layout: Layout, work: Workspace) -> int:
+    """Fill `work.couplings` and `work.nodes` for one point of a linearised batch, and return their number."""
+    count, stride, first = 0, layout.stride, batches.starts[batch] * LANES + lane
+    for row in range(number(batches.length, batch * LANES + lane)):
+        photo = number(batches.photo, first + row * LANES)
+        x = numbers3(work.scratch.rows, row * ROW_SIZE + X_BY_POINT + lane, LANES)
+        y = numbers3(work.scratch.rows, row * ROW_SIZE + Y_BY_POINT + lane, LANES)
+        for node, column in (number(layout.photo_node, photo), 0), (number(layout.shared_node, photo), POSE_SIZE):
+            if node < 0:
+                continue
+            entry = number(work.entry_of_node, node)
+            fresh = (entry >= count) | (number(work.nodes, entry) != node)
+            if fresh:
+                entry, count = count, count + 1
+                work.entry_of_node[np.uint64(node)], work.nodes[np.uint64(entry)] = entry, node
+            source, part = jacobian_offset(layout, row, lane) + column, 0
+            while part < stride:
+                by_x, by_y = (
+                    vector(work.jacobians, source + part),
+                    vector(work.jacobians, source + layout.jacobian_stride + part),
+                )
+                for axis in range(3):
+                    at, product = (3 * entry + axis) * stride + part, by_x * x[axis] + by_y * y[axis]
+                    store(work.couplings, at, product if fresh else product + vector(work.couplings, at))
+                part += LANES
+    return count
+
+
+@inlined
+def _by_camera(
+    projected: Projected, row: int, root: Vector, precision: Vector, layout: Layout, work: Workspace
+) -> None:
+    _, _, x_by_point, y_by_point = row_results(work.scratch.rows, row * ROW_SIZE)
+    x_by_lens, y_by_lens = gradient_by_lens(projected.lens, projected.on_plane[0], projected.on_plane[1])
+    _turn(projected.from_centre, scaled(x_by_point, root), x_by_lens, root * precision, layout, work, row, 0)
+    _turn(projected.from_centre, scaled(y_by_point, root), y_by_lens, root * precision, layout, work, row, 1)
+
+
+@inlined
+def _turn(
+    from_centre: Vector3,
+    by_point: Vector3,
+    by_lens: tuple,
+    weight: Vector,
+    layout: Layout,
+    work: Workspace,
+    row: int,
+    axis: int,
+) -> None:
+    staging, stride = work.staging, layout.jacobian_stride
+    store_all(staging, 0, LANES, cross(from_centre, by_point) + scaled(by_point, -1.0))
+    store_all(staging, stride * LANES, LANES, by_lens + (by_lens[FX] + by_lens[FY],))  # noqa: RUF005
+    for column in range(len(layout.directions)):
+        by_direction = vector(staging, (stride + layout.directions[column]) * LANES)
+        store(staging, (POSE_SIZE + column) * LANES, by_direction * weight)
+    for part in range(stride // LANES):
+        tile = transpose(tile_at(staging, part * LANES * LANES, LANES))
+        store_all(work.jacobians, jacobian_offset(layout, row, 0) + axis * stride + part * LANES, 2 * stride, tile)

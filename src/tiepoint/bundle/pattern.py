@@ -1,0 +1,134 @@
+"""Which blocks of the reduced system are not zero, in an order of the nodes that keeps them near the diagonal."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tiepoint.arrays import Integers
+from tiepoint.bundle.tracks import Tracks
+from tiepoint.bundle.unknowns import NO_NODE, Unknowns
+from tiepoint.geometry.graphs import unique_edges
+from tiepoint.jit import inlined, kernel
+from tiepoint.parallel import run_ranges
+
+MAX_NODES_TAKEN_AS_DENSE = 32
+MIN_PHOTOS_OF_HUB = 32  # a camera that more photos share goes last, since it would pull them all into one band
+
+
+class Pattern(NamedTuple):
+    """The upper triangle, row by row. Every row begins with its diagonal block."""
+
+    starts: Integers
+    rows: Integers
+    columns: Integers
+    first_hub: int
+    table: Integers  # the block at each place from a row's diagonal to its last ordinary column, then at each hub
+    table_origin: Integers  # nodes×2: where column 0 would lie in `table`, for ordinary columns and for hubs
+
+
+@inlined
+def block_at(pattern: Pattern, row: Any, column: Any) -> Any:
+    """The number of a block with `row <= column`. From Python it takes arrays too."""
+    return pattern.table[pattern.table_origin[row, (column >= pattern.first_hub) * 1] + column]
+
+
+def order_nodes(unknowns: Unknowns, tracks: Tracks, prior_edges: Integers) -> tuple[Unknowns, Pattern]:
+    count = len(unknowns.free)
+    if count <= MAX_NODES_TAKEN_AS_DENSE:
+        return unknowns, _pattern(np.argwhere(~np.tri(count, dtype=bool)), count, count)
+    edges = unique_edges(np.vstack([_edges(unknowns, tracks), prior_edges]))
+    is_hub = np.bincount(unknowns.shared_node + 1, minlength=count + 1)[1:] > MIN_PHOTOS_OF_HUB
+    ordinary = edges[~is_hub[edges].any(axis=1)]
+    orders = [np.arange(count), _reverse_cuthill_mckee(ordinary, count)]
+    order = min(orders, key=lambda order: _factorisation_work(np.argsort(order)[ordinary], count))
+    order = order[np.argsort(is_hub[order], kind="stable")]
+    return unknowns.reordered(order), _pattern(np.argsort(order)[edges], count, count - is_hub.sum())
+
+
+def _pattern(edges: Integers, count: int, first_hub: int) -> Pattern:
+    nodes = np.arange(count)
+    keys = np.sort(np.concatenate([np.minimum(*edges.T) << 32 | np.maximum(*edges.T), nodes << 32 | nodes]))
+    rows, columns = keys >> 32, keys & 0xFFFFFFFF
+    starts = np.searchsorted(rows, np.arange(count + 1))
+    spans = np.ones(count, int)
+    np.maximum.at(spans, rows, np.where(columns < first_hub, columns - rows + 1, 0))
+    ends = np.cumsum(spans + count - first_hub)
+    origins = np.column_stack([ends - (count - first_hub) - spans - nodes, ends - count])
+    pattern = Pattern(starts, rows, columns, int(first_hub), np.empty(ends.max(initial=0), np.int32), origins)
+    pattern.table[origins[rows, (columns >= first_hub) * 1] + columns] = np.arange(len(keys))
+    return pattern
+
+
+def _edges(unknowns: Unknowns, tracks: Tracks) -> Integers:
+    """The pairs of nodes that share a point."""
+    keys = run_ranges(lambda *points: _photo_pairs(tracks, *points), len(tracks.starts) - 1, grain=25_000)
+    pairs = np.unique(np.concatenate(keys))
+    first, second = (np.concatenate([photos, np.flatnonzero(tracks.per_photo)]) for photos in np.divmod(pairs, 1 << 32))
+    kinds = [nodes for nodes in (unknowns.photo_node, unknowns.shared_node) if nodes.max() > NO_NODE]
+    edges = [np.column_stack([one[first], other[second]]) for one in kinds for other in kinds]
+    for point in np.flatnonzero(unknowns.point_node > NO_NODE):
+        photos = tracks.photo[tracks.starts[point] : tracks.starts[point + 1]]
+        edges += [np.column_stack(np.broadcast_arrays(nodes[photos], unknowns.point_node[point])) for nodes in kinds]
+    joined = np.vstack([np.empty((0, 2), int), *edges])
+    return joined[np.minimum(*joined.T) > NO_NODE]
+
+
+def _photo_pairs(tracks: Tracks, start: int, stop: int) -> Integers:
+    keys = np.full(1 << 14, -1)
+    while not _hash_pairs(tracks.starts[start : stop + 1], tracks.photo, keys):
+        keys = np.full(8 * len(keys), -1)
+    return keys[keys >= 0]
+
+
+@kernel
+def _hash_pairs(starts: Integers, photos: Integers, keys: Integers) -> bool:
+    """Put the pairs of photos in each track into an open hash table. False if it proves too small."""
+    room, mask = len(keys) // 3, np.uint64(len(keys) - 1)
+    for point in range(len(starts) - 1):
+        for one in range(starts[point] + 1, starts[point + 1]):
+            for other in range(starts[point], one):
+                first, second = np.int64(photos[np.uint64(one)]), np.int64(photos[np.uint64(other)])
+                key = min(first, second) << 32 | max(first, second)
+                slot = np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(34) & mask
+                while keys[slot] != key:
+                    if keys[slot] < 0:
+                        keys[slot], room = key, room - 1
+                        if room == 0:
+                            return False
+                    else:
+                        slot = slot + np.uint64(1) & mask
+    return True
+
+
+def _factorisation_work(edges: Integers, count: int) -> float:
+    reach = np.zeros(count, int)
+    np.maximum.at(reach, np.maximum(*edges.T), np.abs(edges[:, 0] - edges[:, 1]))
+    fronts = np.cumsum(np.bincount(np.arange(count) - reach, minlength=count) - 1)
+    return np.square(fronts, dtype=float).sum()
+
+
+def _reverse_cuthill_mckee(edges: Integers, count: int) -> Integers:
+    """Breadth-first order, from a far end of each connected part (George and Liu 1981, chapter 4)."""
+    sources, targets = edges.ravel(), edges[:, ::-1].ravel()
+    degrees = np.bincount(sources, minlength=count)
+    neighbours = targets[np.argsort(sources * count + degrees[targets])]
+    starts, order = np.concatenate([[0], degrees.cumsum()]), np.argsort(degrees, kind="stable")
+    for _ in range(3):
+        roots, order = order, np.empty(count, np.int64)
+        _breadth_first(starts, neighbours, roots, np.zeros(count, bool), order)
+        order = order[::-1].copy()
+    return order
+
+
+@kernel
+def _breadth_first(starts: Integers, neighbours: Integers, roots: Integers, met: Integers, order: Integers) -> None:
+    head = tail = 0
+    for root in roots:
+        if not met[root]:
+            order[tail], met[root], tail = root, True, tail + 1
+        while head < tail:
+            for entry in range(starts[order[head]], starts[order[head] + 1]):
+                node = neighbours[entry]
+                if not met[node]:
+                    order[tail], met[node], tail = node, True, tail + 1
+            head += 1

@@ -1,0 +1,74 @@
+"""How priors enter the cost and the normal equations."""
+
+import numpy as np
+
+from tiepoint.arrays import Floats, Integers
+from tiepoint.bundle.estimate import Estimate
+from tiepoint.bundle.lanes import LANES
+from tiepoint.bundle.priors import BoundPrior, Dependence, Misses
+from tiepoint.bundle.system import System
+from tiepoint.bundle.unknowns import NO_NODE, Unknowns
+from tiepoint.bundle.weighting import total_cost, weights_of
+
+
+def prior_cost(priors: list[BoundPrior], estimate: Estimate) -> float:
+    return sum(total_cost(prior.loss, _squared(prior.misses(estimate))) for prior in priors)
+
+
+def weighted_misses(prior: BoundPrior, estimate: Estimate) -> Misses:
+    """Scaled so that their squares are the prior's share of a reweighted step."""
+    misses = prior.misses(estimate)
+    roots = np.sqrt(weights_of(prior.loss, _squared(misses)))[:, None]
+    dependences = [each._replace(jacobians=each.jacobians * roots[..., None]) for each in misses.dependences]
+    return Misses(misses.residuals * roots, dependences)
+
+
+def prior_edges(priors: list[BoundPrior], unknowns: Unknowns) -> Integers:
+    """The pairs of nodes that priors join."""
+    pairs = [_node_of(unknowns, prior.kind)[prior.rows] for prior in priors if prior.rows.ndim == 2]
+    edges = np.vstack([np.empty((0, 2), int), *pairs])
+    return edges[edges.min(axis=1) > NO_NODE]
+
+
+def set_pull_on_points(priors: list[BoundPrior], estimate: Estimate) -> None:
+    """Merge all that pulls on each single point into one target, with a weight along each axis."""
+    if not len(pull := estimate.points.pull):
+        return
+    pull.fill(0)
+    for prior in priors:
+        if prior.kind == "point" and prior.rows.ndim == 1:
+            residuals, (on_point,) = weighted_misses(prior, estimate)
+            roots, slots = on_point.jacobians.diagonal(axis1=1, axis2=2), estimate.slot_of_point[prior.rows]
+            batch, lane = np.divmod(slots[slots >= 0], LANES)
+            np.add.at(pull.mT, (batch, lane), np.hstack([roots * residuals, roots**2])[slots >= 0])
+    pull[:, :3] = estimate.points.positions + pull[:, :3] / np.maximum(pull[:, 3:], 1e-300)
+
+
+def add_priors(priors: list[BoundPrior], estimate: Estimate, unknowns: Unknowns, system: System) -> None:
+    width = unknowns.free.shape[1]
+    for prior in priors:
+        residuals, dependences = weighted_misses(prior, estimate)
+        nodes = [_node_of(unknowns, each.kind)[each.rows] for each in dependences]
+        jacobians = np.concatenate([_by_node(each, unknowns) for each in dependences], axis=2)
+        parts = [(each, slice(place * width, (place + 1) * width)) for place, each in enumerate(nodes)]
+        system.add(parts, jacobians.mT @ jacobians, np.einsum("nij,ni->nj", jacobians, residuals))
+
+
+def _node_of(unknowns: Unknowns, kind: str) -> Integers:
+    return getattr(unknowns, f"{kind}_node")
+
+
+def _by_node(dependence: Dependence, unknowns: Unknowns) -> Floats:
+    """The derivatives by the entries of the node."""
+    jacobians = dependence.jacobians
+    by_node = np.zeros((*jacobians.shape[:2], unknowns.free.shape[1]))
+    if dependence.kind == "camera":
+        columns = unknowns.camera_offset[dependence.rows, None] + np.arange(len(unknowns.directions))
+        np.put_along_axis(by_node, columns[:, None], jacobians[..., unknowns.directions], axis=2)
+    else:
+        by_node[..., : jacobians.shape[2]] = jacobians
+    return by_node
+
+
+def _squared(misses: Misses) -> Floats:
+    return np.square(misses.residuals).sum(axis=1)

@@ -1,0 +1,95 @@
+"""Residuals and their derivatives for one row of a batch: eight observations at once."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tiepoint.arrays import Floats, Integers
+from tiepoint.bundle.batches import Batches
+from tiepoint.bundle.lanes import LANES, Tile, number, store_all, tile_at, transpose, vector, vectors3, zero
+from tiepoint.geometry.algebra import Vector3, multiply, multiply_transposed, scaled, subtract
+from tiepoint.geometry.lens import IS_FISHEYE, LENS_SIZE, Lens, perspective, to_pixel, to_plane
+from tiepoint.jit import inlined, jitable
+from tiepoint.simd import Vector, mask_bits, store, where
+
+# A photo's view is its rotation, its centre, four spare numbers and its lens: four tiles for eight photos.
+VIEW_SIZE = 16 + LENS_SIZE
+
+# Where the results for a row lie in a batch's scratch array. Residuals are observed minus predicted, in sigmas.
+RESIDUAL_X, RESIDUAL_Y, X_BY_POINT, Y_BY_POINT, ROW_SIZE = (LANES * slot for slot in (0, 1, 2, 5, 8))
+
+
+class Projected(NamedTuple):
+    lens: Lens
+    on_plane: tuple[Vector, Vector]
+    from_centre: Vector3
+    squared: Vector  # the residual's squared norm
+    behind: Vector  # 1 or 0
+
+
+def make_views(rotations: Floats, centres: Floats, lenses: Floats) -> Floats:
+    return np.hstack([rotations.reshape(-1, 9), centres, np.zeros((len(centres), 4)), lenses])
+
+
+@inlined
+def project_row(batches: Batches, row: int, views: Floats, point: Vector3, scratch: Floats, offset: int) -> Projected:
+    """Write residuals and their gradients by the point to `scratch`, from `offset` on."""
+    pose, rest = _gather(views, batches.photo, row, 0), _gather(views, batches.photo, row, 8)
+    lens = _gather(views, batches.photo, row, 16) + _gather(views, batches.photo, row, 24)
+    rotation = (pose[0], pose[1], pose[2]), (pose[3], pose[4], pose[5]), (pose[6], pose[7], rest[0])
+    from_centre = subtract(point, (rest[1], rest[2], rest[3]))
+    point_in_cam = multiply(rotation, from_centre)
+    if mask_bits(lens[IS_FISHEYE] > 0):
+        store_all(scratch, offset, LANES, point_in_cam)
+        _to_plane_by_lane(views, batches.photo, row, scratch, offset)
+        tile = tile_at(scratch, offset, LANES)
+        on_plane = tile[0], tile[1], (tile[2], tile[3], tile[4]), (tile[5], tile[6], tile[7])
+    else:
+        on_plane = perspective(point_in_cam)
+    x, y, x_by_point, y_by_point = to_pixel(lens, on_plane)
+    observed_x, observed_y, precision = vectors3(batches.measured, 3 * LANES * row, LANES)
+    residual_x, residual_y = (observed_x - x) * precision, (observed_y - y) * precision
+    store(scratch, offset + RESIDUAL_X, residual_x)
+    store(scratch, offset + RESIDUAL_Y, residual_y)
+    store_all(scratch, offset + X_BY_POINT, LANES, scaled(multiply_transposed(rotation, x_by_point), precision))
+    store_all(scratch, offset + Y_BY_POINT, LANES, scaled(multiply_transposed(rotation, y_by_point), precision))
+    behind = where(point_in_cam[2] <= 0, 1 - lens[IS_FISHEYE], zero())
+    squared = residual_x * residual_x + residual_y * residual_y
+    return Projected(lens, (on_plane[0], on_plane[1]), from_centre, squared, behind)
+
+
+@inlined
+def row_results(scratch: Floats, offset: int) -> tuple[Vector, Vector, Vector3, Vector3]:
+    """What `project_row` wrote."""
+    return (
+        vector(scratch, offset + RESIDUAL_X),
+        vector(scratch, offset + RESIDUAL_Y),
+        vectors3(scratch, offset + X_BY_POINT, LANES),
+        vectors3(scratch, offset + Y_BY_POINT, LANES),
+    )
+
+
+@inlined
+def _gather(views: Floats, photos: Integers, row: int, first: int) -> Tile:
+    """Eight numbers of each lane's view."""
+    at = LANES * row
+    return transpose((
+        _part(views, photos, at, first), _part(views, photos, at + 1, first), _part(views, photos, at + 2, first),
+        _part(views, photos, at + 3, first), _part(views, photos, at + 4, first), _part(views, photos, at + 5, first),
+        _part(views, photos, at + 6, first), _part(views, photos, at + 7, first),
+    ))  # fmt: skip
+
+
+@inlined
+def _part(views: Floats, photos: Integers, at: int, first: int) -> Vector:
+    return vector(views, number(photos, at) * VIEW_SIZE + first)
+
+
+@jitable
+def _to_plane_by_lane(views: Floats, photos: Integers, row: int, scratch: Floats, offset: int) -> None:
+    """In place, from points in the cameras' frames. A fisheye needs an arc tangent, which vectors lack."""
+    for at in range(offset, offset + LANES):
+        point_in_cam = scratch[at], scratch[at + LANES], scratch[at + 2 * LANES]
+        u, v, u_by_point, v_by_point = to_plane(views[photos[row, at - offset], 16:], point_in_cam)
+        for slot, value in enumerate((u, v) + u_by_point + v_by_point):  # noqa: RUF005
+            scratch[at + slot * LANES] = value

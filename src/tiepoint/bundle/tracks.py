@@ -1,0 +1,61 @@
+"""The observations that can take part in an adjustment, grouped by point."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tiepoint.arrays import Floats, Integers, Mask
+from tiepoint.bundle.lanes import unsigned
+from tiepoint.geometry.algebra import dot, row3
+from tiepoint.geometry.lens import IS_FISHEYE
+from tiepoint.jit import kernel
+from tiepoint.scene.scene import Scene
+
+
+class Tracks(NamedTuple):
+    starts: Integers  # point p owns entries starts[p] to starts[p + 1] of the next two
+    observation: Integers
+    photo: Integers
+    per_photo: Integers  # how many entries each photo has
+    behind: Mask  # for each of the scene's observations
+
+
+def usable_tracks(scene: Scene, anchored_points: Mask) -> Tracks:
+    """Leave out observations from behind, and those of points seen once that nothing else holds in place."""
+    count = len(scene.pixels)
+    tracks = Tracks(
+        np.zeros(len(scene.points) + 1, np.int64),
+        np.empty(count, np.int32),
+        np.empty(count, np.int32),
+        np.zeros(scene.photo_count, np.int64),
+        np.empty(count, bool),
+    )
+    depth_rows = scene.cam_from_world[:, 2].copy()
+    depth_rows[scene.lenses[scene.camera_of_photo, IS_FISHEYE] > 0] = 0, 0, 0, 1  # a fisheye may look backwards
+    _group(depth_rows, scene.points, scene.photo_index, scene.point_index, anchored_points, tracks)
+    return tracks
+
+
+@kernel
+def _group(
+    depth_rows: Floats, points: Floats, photo_index: Integers, point_index: Integers, anchored: Mask, tracks: Tracks
+) -> None:
+    starts, observations, photos, per_photo, behind = tracks
+    for row in range(len(photo_index)):
+        photo = unsigned(photo_index[row])
+        behind[row] = dot(row3(depth_rows, photo), row3(points, unsigned(point_index[row]))) + depth_rows[photo, 3] <= 0
+        starts[unsigned(point_index[row] + 1)] += not behind[row]
+    total = 0
+    for point in range(len(points)):  # each point's cursor waits in the next one's place, and ends as its start
+        length = starts[point + 1]
+        usable = length >= 2 or anchored[point]
+        starts[point + 1] = total if usable else -1
+        total += length * usable
+    for row in range(len(photo_index)):
+        photo, cursor = unsigned(photo_index[row]), unsigned(point_index[row] + 1)
+        entry = starts[cursor]
+        if entry >= 0 and not behind[row]:
+            observations[entry], photos[entry], starts[cursor] = row, photo, entry + 1
+            per_photo[photo] += 1
+    for point in range(len(points)):
+        starts[point + 1] = max(starts[point + 1], starts[point])
