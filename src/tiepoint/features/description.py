@@ -21,9 +21,9 @@ ORIENTATION_SPACING, DESCRIPTOR_SPACING = 0.55, 0.9  # between samples, in keypo
 
 _ORIENTATION_WINDOW = np.exp(-0.5 * (OFFSETS * ORIENTATION_SPACING / 1.5) ** 2)
 _IN_CELLS = OFFSETS * DESCRIPTOR_SPACING / 3
-_CELL_WINDOWS = np.float32(
+_CELL_WINDOWS = (
     np.maximum(1 - abs(_IN_CELLS - np.arange(CELLS)[:, None] + (CELLS - 1) / 2), 0) * np.exp(-(_IN_CELLS**2) / 8)
-)
+).astype(np.float32)
 
 
 def describe_blobs(levels: Integers, blobs: Floats) -> tuple[Integers, Floats, Bytes]:

@@ -35,7 +35,7 @@ def extract_features(photo: Photo) -> Features:
 
 
 def features_of(rgb: Bytes, mask: Mask | None = None) -> Features:
-    octaves = _detect(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), mask)
+    octaves = _detect(np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)), mask)
     if not octaves:
         return Features(np.empty((0, 4), np.float32), np.empty((0, DESCRIPTOR_SIZE), np.uint8), rgb[0, :0])
     keypoints = np.concatenate([octave.keypoints for octave in octaves])
@@ -59,7 +59,7 @@ def working_image(grey: Bytes) -> Integers:
     """The photo in fixed point, reduced if it is very large."""
     if (excess := grey.size / MAX_WORKING_PIXELS) > 1:
         size = [max(round(side / np.sqrt(excess)), 1) for side in grey.shape[::-1]]
-        grey = cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
+        grey = np.asarray(cv2.resize(grey, size, interpolation=cv2.INTER_AREA))
     return np.multiply(grey, UNITS_PER_GREY, dtype=np.uint16)
 
 
@@ -84,7 +84,7 @@ def _detect(grey: Bytes, mask: Mask | None) -> list[_Octave]:
         image = octaves[-1].levels[STEPS, ::2, : image.shape[1] : 2]
     # Doubling costs three times all the rest, so it is for photos that are short of blobs.
     if octaves and 4 * base.size <= MAX_WORKING_PIXELS and sum(len(each.blobs) for each in octaves) < MAX_BLOBS:
-        doubled = cv2.resize(base, None, fx=2, fy=2, interpolation=cv2.INTER_LINEAR)
+        doubled = np.asarray(cv2.resize(base, None, fx=2, fy=2, interpolation=cv2.INTER_LINEAR), np.uint16)
         octaves.append(octave_of(doubled, 2 * PHOTO_BLUR_PX, pitch / 4, pitch / 2))
     return octaves
 

@@ -82,7 +82,7 @@ def _search_all(queries: Integers, candidates: Integers, polarity_bit: int, foun
 
 
 @inlined
-def _ranked(leaders: tuple[Vector, Vector, Vector], score: Vector, row: int) -> tuple[Vector, Vector, Vector]:
+def _ranked(leaders: tuple[Vector, Vector, Vector], score: Vector, row: np.uint32) -> tuple[Vector, Vector, Vector]:
     best_row, best, second = leaders
     return (
         simd.where(score > best, row, best_row),

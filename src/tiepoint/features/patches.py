@@ -9,6 +9,7 @@ from tiepoint.arrays import Floats, Integers
 from tiepoint.features.sampling import GRID, OFFSETS, sample
 from tiepoint.jit import inlined, jitable, kernel
 
+SAMPLES = GRID * GRID
 UNKNOWNS = 8  # shift (2), warp (4), gain and bias
 MAX_ITERATIONS, SETTLED_PX = 6, 0.03
 WARP_SIGMA = 0.1  # how far one step may be expected to change the warp, relative to its size
@@ -43,7 +44,7 @@ def align_patches(image: Integers, frames: Floats, slots: Integers, patches: Int
     `quality` gets the share of the variance that the patch leaves unexplained (infinite if the frame does not settle)
     and the standard deviation of the position in pixels.
     """
-    columns, system = np.empty((UNKNOWNS + 1, GRID * GRID), np.float32), np.empty((UNKNOWNS + 1, 16), np.float32)
+    columns, system = np.empty((UNKNOWNS + 1, SAMPLES), np.float32), np.empty((UNKNOWNS + 1, 16), np.float32)
     for index, slot in enumerate(slots):
         quality[index, 0] = quality[index, 1] = math.inf
         size = math.sqrt(abs(frames[index, 2] * frames[index, 5] - frames[index, 3] * frames[index, 4]))
@@ -60,7 +61,7 @@ def align_patches(image: Integers, frames: Floats, slots: Integers, patches: Int
 @jitable
 def _linearise(image: Integers, frames: Floats, index: int, patches: Integers, slot: int, columns: Floats) -> None:
     """The weighted Jacobian's columns, then the image's values. Both pictures are taken about a middle grey level."""
-    across, size = simd.load(OFFSETS, 0, GRID), GRID * GRID
+    across, size = simd.load(OFFSETS, 0, GRID), SAMPLES
     middle = np.float32(patches[slot, (size + GRID) // 2])
     for row in range(GRID):
         x, y = _grid_row(frames, index, row)
@@ -79,9 +80,9 @@ def _solve(columns: Floats, system: Floats, frame_size: float) -> tuple[float, f
     """Gauss-Jordan elimination on the normal equations, beside two columns of the identity for the shift's variance."""
     for first in range(UNKNOWNS + 1):
         simd.store(system, first * 16, simd.splat(np.float32(0), 16))
-        own = simd.load(columns, first * GRID * GRID, GRID * GRID)
+        own = simd.load(columns, first * SAMPLES, SAMPLES)
         for second in range(first + 1):
-            products = own * simd.load(columns, second * GRID * GRID, GRID * GRID)
+            products = own * simd.load(columns, second * SAMPLES, SAMPLES)
             system[first, second] = system[second, first] = simd.total(products)
     system[0, UNKNOWNS + 1] = system[1, UNKNOWNS + 2] = 1
     spread = residual = 0.0

@@ -19,7 +19,8 @@ def best_at_each_node(edges: Integers, scores: Floats | Integers, quota: int | I
     order = np.lexsort((-np.repeat(scores, 2), nodes))
     rank = np.empty(len(nodes), int)
     rank[order] = np.arange(len(nodes)) - np.searchsorted(nodes[order], nodes[order])
-    return (rank < (quota if isinstance(quota, int) else quota[nodes])).reshape(-1, 2).any(axis=1)
+    is_best = rank < (quota if isinstance(quota, int) else quota[nodes])
+    return is_best[::2] | is_best[1::2]
 
 
 def heaviest_forest(edges: Integers, weights: Floats | Integers, node_count: int) -> Mask:

@@ -1,6 +1,7 @@
 """Points from rays seen in several photos, of which some may be wrong."""
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -34,12 +35,12 @@ def triangulate_tracks(sightings: Sightings, min_angle_deg: float) -> tuple[Floa
     points = np.full((POINTS_PER_TRACK * track_count, 3), np.nan)
     point_of_ray = np.full(len(sightings.photo), UNUSED, np.int32)
     max_cosine = math.cos(math.radians(min_angle_deg))
-    run_ranges(lambda *span: _triangulate(sightings, *span, max_cosine, points, point_of_ray), track_count, grain=2000)
+    run_ranges(partial(_triangulate, sightings, max_cosine, points, point_of_ray), track_count, grain=2000)
     return points, point_of_ray
 
 
 @kernel
-def _triangulate(rays: Sightings, first: int, last: int, max_cosine: float, points: Floats, owner: Integers) -> None:
+def _triangulate(rays: Sightings, max_cosine: float, points: Floats, owner: Integers, first: int, last: int) -> None:
     for track in range(first, last):
         start, stop = rays.track_start[track], rays.track_start[track + 1]
         for label in range(POINTS_PER_TRACK * track, POINTS_PER_TRACK * (track + 1)):

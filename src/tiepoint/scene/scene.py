@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -139,24 +139,24 @@ class Scene:
         if not (proper := are_rotations(self.cam_from_world[:, :, :3])).all():
             raise InputError(f"cam_from_world[{proper.argmin()}] is not [R | t] with R a rotation.")
 
-    def select_observations(self, chosen: Mask | Integers) -> "Scene":
+    def select_observations(self, chosen: Mask | Integers) -> Self:
         """Keep these observations (a mask, or indices in their new order), and every photo and point."""
         return self._select("observation", chosen)
 
-    def select_points(self, chosen: Mask | Integers) -> "Scene":
+    def select_points(self, chosen: Mask | Integers) -> Self:
         """Keep these points, renumbered, with their observations."""
         return self._select("point", chosen)
 
-    def select_photos(self, chosen: Mask | Integers) -> "Scene":
+    def select_photos(self, chosen: Mask | Integers) -> Self:
         """Keep these photos, renumbered, with their observations, and every camera and point."""
         return self._select("photo", chosen)
 
-    def pruned(self, min_track_length: int = 2) -> "Scene":
+    def pruned(self, min_track_length: int = 2) -> Self:
         """Without points that are seen too seldom, and without cameras that no photo uses."""
         used = np.bincount(self.camera_of_photo, minlength=len(self.cameras)) > 0
         return self._select("point", self.track_lengths >= min_track_length)._select("camera", used)
 
-    def transformed(self, new_from_old: ArrayLike) -> "Scene":
+    def transformed(self, new_from_old: ArrayLike) -> Self:
         """The scene in another frame. `new_from_old` is a similarity, `[s·R | t]`, as a 3×4 or 4×4 matrix."""
         matrix = np.asarray(new_from_old, float)
         linear, shift = matrix[:3, :3], matrix[:3, 3]
@@ -164,7 +164,7 @@ class Scene:
         poses = poses_from(rotations, self.centres @ linear.T + shift)
         return replace(self, cam_from_world=poses, points=self.points @ linear.T + shift)
 
-    def _select(self, kind: str, chosen: Mask | Integers) -> "Scene":
+    def _select(self, kind: str, chosen: Mask | Integers) -> Self:
         rows = np.arange(self._count(kind))[chosen]
         changes = self._rows(kind, rows)
         if name := _REFERENCE_TO.get(kind):

@@ -1,0 +1,62 @@
+"""Values at the nodes of a connected graph from measured differences along its edges, some of them wrong."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tiepoint.arrays import Floats, Integers
+from tiepoint.estimation.losses import rho
+from tiepoint.geometry.graphs import heaviest_forest
+from tiepoint.jit import kernel
+
+MAX_DENSE_NODES = 400
+NEGLIGIBLE_WEIGHT = 1e-4  # edges below it are left out of the solve, where false ones would fill the factor in
+
+
+def average_differences(
+    edges: Integers, differences: Floats, sigmas: Floats, trust: Floats, losses: Sequence[int]
+) -> Floats:
+    """Start from the most trusted spanning tree, and reweight once for each of `losses`."""
+    node_count = edges.max() + 1
+    tree = heaviest_forest(edges, trust, node_count)
+    values = solve_differences(edges[tree], differences[tree], np.ones(node_count - 1))
+    for loss in losses:
+        residuals = differences - (values[edges[:, 1]] - values[edges[:, 0]])
+        values += robust_step(edges, residuals, sigmas, trust, loss)
+    return values
+
+
+def robust_step(edges: Integers, residuals: Floats, sigmas: Floats | float, trust: Floats, loss: int) -> Floats:
+    """One step of reweighted least squares, under a loss whose scale is each edge's sigma."""
+    robust = (residuals**2).sum(axis=1) / sigmas**2
+    _to_weights(loss, robust)
+    used = (robust > NEGLIGIBLE_WEIGHT) | heaviest_forest(edges, robust, edges.max() + 1)
+    return solve_differences(edges[used], residuals[used], ((robust + 1e-8) * trust / sigmas**2)[used])
+
+
+def solve_differences(edges: Integers, differences: Floats, weights: Floats) -> Floats:
+    """Weighted least squares on `value[second] − value[first] = difference`, with the first node at zero."""
+    node_count, (first, second) = edges.max() + 1, edges.T
+    weights = weights / weights.mean()
+    pulls = np.column_stack(
+        [
+            np.bincount(second, each, node_count) - np.bincount(first, each, node_count)
+            for each in differences.T * weights
+        ]
+    )
+    rows, columns = np.r_[0, first, second, first, second], np.r_[0, first, second, second, first]
+    entries = np.r_[1, weights, weights, -weights, -weights]
+    if node_count <= MAX_DENSE_NODES:
+        laplacian = np.bincount(rows * node_count + columns, entries, node_count**2)
+        return np.linalg.solve(laplacian.reshape(node_count, node_count), pulls)
+    from scipy.sparse import csc_array  # slow to import, and small jobs do without
+    from scipy.sparse.linalg import splu
+
+    laplacian = csc_array((entries, (rows, columns)))
+    return splu(laplacian, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve(pulls)
+
+
+@kernel
+def _to_weights(loss: int, squared: Floats) -> None:
+    for row in range(len(squared)):
+        squared[row] = rho(loss, squared[row], 1.0)[1]

@@ -1,0 +1,89 @@
+"""Putting points to known poses, and taking away those that do not hold."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from tiepoint.arrays import Floats, Integers
+from tiepoint.geometry.camera import Camera
+from tiepoint.geometry.triangulation import UNUSED, Sightings, triangulate_tracks
+from tiepoint.mapping.draft import Draft
+from tiepoint.mapping.keypoints import Keypoints
+from tiepoint.mapping.tracks import Tracks
+from tiepoint.mapping.view_graph import angular_tolerances
+
+MIN_ANGLE_DEG = 1.0
+
+
+def posed_scene(photos: Integers, cameras: Mapping[int, Camera], cam_from_world: Floats) -> Draft:
+    """Some photos, without points. `cameras` has an entry for every photo, the same object where one is shared."""
+    distinct = {id(cameras[photo]): cameras[photo] for photo in photos}
+    number_of = {key: number for number, key in enumerate(distinct)}
+    nothing = np.empty(0, int)
+    return Draft(
+        cameras=list(distinct.values()),
+        camera_of_photo=np.array([number_of[id(cameras[photo])] for photo in photos]),
+        cam_from_world=cam_from_world,
+        photo_ids=photos,
+        points=np.empty((0, 3)),
+        photo_index=nothing,
+        point_index=nothing,
+        pixels=np.empty((0, 2)),
+        keypoint_index=nothing,
+        sigmas=np.empty(0),
+    )
+
+
+def triangulate(scene: Draft, tracks: Tracks, keypoints: Keypoints, tolerances: float) -> Draft:
+    """The scene with new points, where tracks meet within so many of their photos' tolerances."""
+    places = keypoints.places_in(scene)
+    tracks = tracks.keeping(places[keypoints.photo[tracks.rows]] >= 0)
+    photo_index = places[keypoints.photo[tracks.rows]]
+    tolerance_rad = tolerances * angular_tolerances(scene, keypoints)[photo_index]
+    sightings = Sightings(tracks.start, photo_index, keypoints.rays(scene, tracks.rows), tolerance_rad, scene.centres)
+    points, point_of_entry = triangulate_tracks(sightings, MIN_ANGLE_DEG)
+
+    used = np.flatnonzero(point_of_entry != UNUSED)
+    used = used[np.argsort(point_of_entry[used], kind="stable")]
+    exists, rows = np.isfinite(points[:, 0]), tracks.rows[used]
+    return replace(
+        scene,
+        points=points[exists],
+        photo_index=photo_index[used],
+        point_index=(exists.cumsum() - 1)[point_of_entry[used]],
+        pixels=keypoints.pixels[rows],
+        sigmas=keypoints.sigmas(rows),
+        keypoint_index=rows,
+    )
+
+
+def point_of_keypoint(scene: Draft, keypoints: Keypoints) -> Integers:
+    """For each row of the keypoints, its point or -1."""
+    points = np.full(len(keypoints.photo), -1, np.int32)
+    points[scene.keypoint_index] = scene.point_index
+    return points
+
+
+def without_outliers(scene: Draft, max_errors_px: Floats) -> Draft:
+    """Without the observations that exceed their limit, nor the points that this leaves with one."""
+    kept = scene.select_observations(scene.reprojection_errors() < max_errors_px)
+    return kept.select_points(kept.track_lengths >= 2)
+
+
+def middle_observations(scene: Draft) -> Integers:
+    """For each point, the observation in the middle of its track. Observations must be sorted by point."""
+    lengths = scene.track_lengths
+    return lengths.cumsum() - (lengths + 1) // 2
+
+
+def observations_by_photo(scene: Draft) -> list[Integers]:
+    narrow = scene.photo_index.astype(np.min_scalar_type(scene.photo_count))  # 16 bits get a radix sort
+    return np.split(np.argsort(narrow, kind="stable"), scene.observations_per_photo.cumsum()[:-1])
+
+
+def cameras_of_photos(scene: Draft) -> dict[int, Camera]:
+    return {
+        photo: scene.cameras[camera]
+        for photo, camera in zip(scene.photo_ids.tolist(), scene.camera_of_photo, strict=True)
+    }
