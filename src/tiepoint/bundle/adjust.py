@@ -2,17 +2,33 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 
+import numpy as np
 from numpy.typing import ArrayLike
 
+from tiepoint.arrays import Integers
 from tiepoint.bundle.choices import DEFAULT_FREE_INTRINSICS, Names, free_directions, mask_of, positive_number
+from tiepoint.bundle.covariance import LEVELS, Covariance, covariance_of
+from tiepoint.bundle.noise import fitted_noise
 from tiepoint.bundle.priors import ScenePrior, bind_priors
 from tiepoint.bundle.problem import BundleProblem
 from tiepoint.bundle.schedule import descend
+from tiepoint.bundle.solvers import SOLVERS
+from tiepoint.errors import InputError
 from tiepoint.estimation.levenberg_marquardt import CONVERGED, STOP_REASONS
 from tiepoint.estimation.losses import loss_code
 from tiepoint.parallel import limit_threads
 from tiepoint.scene.scene import Scene
+
+
+@dataclass(frozen=True, eq=False)
+class LeftOut:
+    """What could take no part. These photos and points keep their values, and the costs omit these observations."""
+
+    observations_behind: Integers  # their points began behind the camera
+    points: Integers  # seen in front of fewer than two photos, and neither fixed nor under a prior
+    photos: Integers  # with no observation left
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +39,11 @@ class Adjustment:
     iterations: int
     converged: bool
     stop_reason: str
-    scale: float
+    scale: float  # of the loss
+    noise: float  # the standard deviation of one coordinate, from the residuals; in sigmas where the scene has them
+    left_out: LeftOut
+    parts: Integers  # for each photo, which connected part of the scene it is in; -1 if left out
+    covariance: Covariance | None
 
 
 def adjust(
@@ -35,6 +55,7 @@ def adjust(
     fixed_poses: ArrayLike = False,
     fixed_points: ArrayLike = False,
     priors: ScenePrior | Sequence[ScenePrior] = (),
+    covariance: bool | str = False,
     max_iterations: int = 100,
     tolerance: float = 1e-4,
     solver: str = "auto",
@@ -44,6 +65,15 @@ def adjust(
     """Minimise ½ Σ ρ(‖observed − predicted‖²) plus the priors. `scene` is left unchanged."""
     code = loss_code(loss)
     scale = None if scale is None else positive_number(scale, "scale")
+    if covariance not in (False, True, *LEVELS):
+        raise InputError(f"covariance must be True, False or one of {', '.join(LEVELS)}, not {covariance!r}.")
+    if not isinstance(max_iterations, Integral) or max_iterations < 0:
+        raise InputError(f"max_iterations must be a whole number, 0 or more, not {max_iterations!r}.")
+    tolerance = 0.0 if tolerance == 0 else positive_number(tolerance, "tolerance")
+    if solver not in SOLVERS:
+        raise InputError(f"Unknown solver {solver!r}. Use one of {', '.join(SOLVERS)}.")
+    if not isinstance(scene, Scene):
+        raise InputError(f"adjust takes a Scene, not a {type(scene).__name__}. Read one from a file with read_scene.")
     scene.check_values()
     with limit_threads(threads):
         problem = BundleProblem(
@@ -63,4 +93,8 @@ def adjust(
             summary.stop == CONVERGED,
             STOP_REASONS[summary.stop],
             problem.loss.scale,
+            fitted_noise(problem)[0],
+            LeftOut(*map(np.flatnonzero, (problem.behind, ~problem.seen_points, ~problem.seen_photos))),
+            problem.parts,
+            covariance_of(problem, "all" if covariance is True else str(covariance)) if covariance else None,
         )

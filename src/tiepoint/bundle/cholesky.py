@@ -26,10 +26,12 @@ from tiepoint.bundle.lanes import (
 )
 from tiepoint.bundle.pattern import Pattern
 from tiepoint.bundle.system import System
+from tiepoint.errors import InputError
 from tiepoint.jit import inlined, jitable, kernel
 from tiepoint.simd import store, total
 
 MAX_TILE_PRODUCTS_A_CALL = 10_000_000  # a fraction of a second, after which Python can hear Ctrl-C
+MAX_FACTOR_GIGABYTES = 8
 
 
 class Envelope(NamedTuple):
@@ -63,6 +65,11 @@ def envelope_of(system: System) -> Envelope:
 
 class Cholesky:
     def __init__(self, system: System, envelope: Envelope) -> None:
+        if (gigabytes := envelope.tile_count * TILE * 8 / 1e9) > MAX_FACTOR_GIGABYTES:
+            raise InputError(
+                f"Factoring this scene exactly would take {gigabytes:.0f} GB, and the limit is {MAX_FACTOR_GIGABYTES}. "
+                "Adjust it with the automatic solver, and ask for the covariance of a part of it."
+            )
         self.system, self.envelope = system, envelope
         self.tiles = aligned_zeros(envelope.tile_count * TILE)
         calls = 1 + int(envelope.tile_products / MAX_TILE_PRODUCTS_A_CALL)

@@ -15,10 +15,10 @@ def prior_cost(priors: list[BoundPrior], estimate: Estimate) -> float:
     return sum(total_cost(prior.loss, _squared(prior.misses(estimate))) for prior in priors)
 
 
-def weighted_misses(prior: BoundPrior, estimate: Estimate) -> Misses:
+def weighted_misses(prior: BoundPrior, estimate: Estimate, weight: float = 1.0) -> Misses:
     """Scaled so that their squares are the prior's share of a reweighted step."""
     misses = prior.misses(estimate)
-    roots = np.sqrt(weights_of(prior.loss, _squared(misses)))[:, None]
+    roots = np.sqrt(weight * weights_of(prior.loss, _squared(misses)))[:, None]
     dependences = [each._replace(jacobians=each.jacobians * roots[..., None]) for each in misses.dependences]
     return Misses(misses.residuals * roots, dependences)
 
@@ -30,24 +30,24 @@ def prior_edges(priors: list[BoundPrior], unknowns: Unknowns) -> Integers:
     return edges[edges.min(axis=1) > NO_NODE]
 
 
-def set_pull_on_points(priors: list[BoundPrior], estimate: Estimate) -> None:
+def set_pull_on_points(priors: list[BoundPrior], estimate: Estimate, weight: float) -> None:
     """Merge all that pulls on each single point into one target, with a weight along each axis."""
     if not len(pull := estimate.points.pull):
         return
     pull.fill(0)
     for prior in priors:
         if prior.kind == "point" and prior.rows.ndim == 1:
-            residuals, (on_point,) = weighted_misses(prior, estimate)
+            residuals, (on_point,) = weighted_misses(prior, estimate, weight)
             roots, slots = on_point.jacobians.diagonal(axis1=1, axis2=2), estimate.slot_of_point[prior.rows]
             batch, lane = np.divmod(slots[slots >= 0], LANES)
             np.add.at(pull.mT, (batch, lane), np.hstack([roots * residuals, roots**2])[slots >= 0])
     pull[:, :3] = estimate.points.positions + pull[:, :3] / np.maximum(pull[:, 3:], 1e-300)
 
 
-def add_priors(priors: list[BoundPrior], estimate: Estimate, unknowns: Unknowns, system: System) -> None:
+def add_priors(priors: list[BoundPrior], estimate: Estimate, unknowns: Unknowns, system: System, weight: float) -> None:
     width = unknowns.free.shape[1]
     for prior in priors:
-        residuals, dependences = weighted_misses(prior, estimate)
+        residuals, dependences = weighted_misses(prior, estimate, weight)
         nodes = [_node_of(unknowns, each.kind)[each.rows] for each in dependences]
         jacobians = np.concatenate([_by_node(each, unknowns) for each in dependences], axis=2)
         parts = [(each, slice(place * width, (place + 1) * width)) for place, each in enumerate(nodes)]

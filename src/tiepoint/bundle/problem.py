@@ -21,10 +21,10 @@ from tiepoint.bundle.projection import make_views
 from tiepoint.bundle.solvers import Solver, choose_solver
 from tiepoint.bundle.system import System
 from tiepoint.bundle.tied_points import add_tied_points
-from tiepoint.bundle.tracks import usable_tracks
+from tiepoint.bundle.tracks import connected_parts, usable_tracks
 from tiepoint.bundle.unknowns import NO_NODE, choose_unknowns
 from tiepoint.bundle.weighting import Loss, total_cost
-from tiepoint.errors import EstimationError
+from tiepoint.errors import EstimationError, InputError
 from tiepoint.estimation.losses import SQUARED
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.lens import FX, FY
@@ -58,7 +58,7 @@ class BundleProblem:
             tracks.per_photo > 0,
             np.diff(tracks.starts) > 0,
         )
-        self.observation_count = int(tracks.starts[-1])
+        self.photo_observations, self.observation_count = tracks.per_photo, int(tracks.starts[-1])
         if not self.observation_count:
             raise EstimationError(
                 f"Nothing to adjust: none of the {len(scene.points)} points lies in front of two photos that see "
@@ -68,6 +68,7 @@ class BundleProblem:
         tied &= self.seen_points & ~fixed_points
         unknowns = choose_unknowns(scene, self.seen_photos, fixed_poses, free_directions, tied)
         self.unknowns, pattern = order_nodes(unknowns, tracks, prior_edges(priors, unknowns))
+        self.parts = connected_parts(tracks)
         self.batches = batches = make_batches(scene, tracks, self.unknowns.photo_node)
         self.layout, self.system = make_layout(self.unknowns), System.empty(pattern, self.unknowns.free)
         self.pieces = cut_pieces(batches, pattern, self.layout)
@@ -88,6 +89,8 @@ class BundleProblem:
         self.current = self.candidate = Estimate(scene, rotations, centres, scene.lenses, points, slot_of_point)
         self._cost = math.nan
         self.restart(self.current)
+        if not math.isfinite(self._cost):
+            raise InputError("The scene's reprojection errors are too large to compute. Check its units and poses.")
 
     @cached_property
     def solver(self) -> Solver:
@@ -108,17 +111,17 @@ class BundleProblem:
         return sum(costs) + prior_cost(self.priors, estimate)
 
     def linearise(self) -> float:
-        set_pull_on_points(self.priors, self.current)
         return self._cost
 
-    def build_system(self, point_damping: float) -> float:
+    def build_system(self, point_damping: float, prior_weight: float = 1.0) -> float:
         """Returns what the points alone could gain."""
         estimate, views = self.current, self.views_of(self.current)
+        set_pull_on_points(self.priors, estimate, prior_weight)
         common = views, estimate.points, self.loss
         gain = eliminate_points(self.batches, self.pieces, *common, point_damping, self.layout, self.system)
         if len(self.tied_slots):
             add_tied_points(self.tied_slots, self.tied_nodes, self.batches, *common, self.layout, self.system)
-        add_priors(self.priors, estimate, self.unknowns, self.system)
+        add_priors(self.priors, estimate, self.unknowns, self.system, prior_weight)
         return gain
 
     def propose(self, damping: float) -> tuple[float, float]:

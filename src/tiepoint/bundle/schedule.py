@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
-import numpy as np
-
+from tiepoint.bundle.noise import rough_noise
+from tiepoint.bundle.placement import place_by_priors
+from tiepoint.bundle.prior_terms import prior_cost
 from tiepoint.bundle.problem import BundleProblem
-from tiepoint.bundle.weighting import Loss
+from tiepoint.bundle.weighting import Loss, total_cost
 from tiepoint.estimation.levenberg_marquardt import INTERRUPTED, Summary, minimise
 from tiepoint.estimation.losses import ABSOLUTE, CAUCHY, GEMAN_MCCLURE, HUBER, SOFT_L1, SQUARED, TUKEY
 
@@ -15,9 +15,7 @@ INITIAL_DAMPING = 1e-4
 # In standard deviations of one coordinate. Each keeps about 95% efficiency on Gaussian noise in two dimensions.
 SCALE_IN_SIGMAS = {SQUARED: 1.0, ABSOLUTE: 1.0, HUBER: 1.5, SOFT_L1: 1.5, CAUCHY: 2.55, GEMAN_MCCLURE: 4.1, TUKEY: 5.1}
 REDESCENDING = CAUCHY, GEMAN_MCCLURE, TUKEY
-MIN_NOISE = 1e-6  # pixels or sigmas: the noise of exact data
 SETTLED = 0.8  # a scale that shrinks less than this is final
-NOISE_SAMPLE = 20_000
 
 
 def descend(
@@ -29,42 +27,29 @@ def descend(
     callback: Callable[[int, float], bool | None] | None,
 ) -> Summary:
     """Run the driver a step at a time while the scale narrows, and then to convergence."""
-    done, start = 0, problem.current
+    done, interrupted = 0, False
+    initial_squared, initial_prior_cost = problem.current.points.squared, prior_cost(problem.priors, problem.current)
     problem.tolerance = tolerance
-    problem.proceeds = lambda iteration, cost: callback is None or callback(done + iteration, cost) is not False
-    narrowing = (scale is None and loss != SQUARED) or loss in REDESCENDING
-    if narrowing:
-        start = replace(
-            start,
-            points=start.points._replace(positions=start.points.positions.copy(), squared=start.points.squared.copy()),
-        )
-    stage_scale, stop = math.inf, None
-    while narrowing:
-        previous, noise = stage_scale, noise_of(problem)
+    problem.proceeds = lambda iteration, cost: callback is None or callback(done + iteration, cost) not in (False,)
+    if max_iterations:
+        initial_squared = initial_squared.copy()
+        place_by_priors(problem, from_afar=True)
+
+    stage_scale = math.inf
+    while (scale is None and loss != SQUARED) or loss in REDESCENDING:
+        previous, noise = stage_scale, rough_noise(problem)
         stage_scale = SCALE_IN_SIGMAS[loss] * noise if scale is None else max(scale, noise)
-        if stage_scale == scale or stage_scale > SETTLED * previous or done + 2 >= max_iterations:
+        if stage_scale == scale or stage_scale > SETTLED * previous or done + 1 >= max_iterations or interrupted:
             break
         problem.set_loss(Loss(loss, stage_scale))
-        summary = minimise(problem, 1, tolerance, INITIAL_DAMPING)
-        done += summary.iterations
-        if (stop := summary.stop) == INTERRUPTED:
-            break
-    problem.set_loss(Loss(loss, scale or (stage_scale if narrowing else 1.0)))
-    initial_cost = problem.cost_of(start) if done else problem.linearise()
-    summary = minimise(problem, 0 if stop == INTERRUPTED else max_iterations - done, tolerance, INITIAL_DAMPING)
+        interrupted = minimise(problem, 1, tolerance, INITIAL_DAMPING).stop == INTERRUPTED
+        done += 1
+
+    problem.set_loss(Loss(loss, scale or (1.0 if loss == SQUARED else stage_scale)))
+    summary = minimise(problem, 0 if interrupted else max_iterations - done, tolerance, INITIAL_DAMPING)
+    if max_iterations:
+        place_by_priors(problem, from_afar=False)
+    initial_cost = total_cost(problem.loss, initial_squared) + initial_prior_cost
     return Summary(
-        initial_cost,
-        summary.final_cost,
-        done + summary.iterations,
-        INTERRUPTED if stop == INTERRUPTED else summary.stop,
+        initial_cost, problem.linearise(), done + summary.iterations, INTERRUPTED if interrupted else summary.stop
     )
-
-
-def noise_of(problem: BundleProblem) -> float:
-    """The standard deviation of one coordinate, from the median residual and the share that fitting absorbs."""
-    squared = problem.current.points.squared
-    chosen = np.arange(0, len(squared), len(squared) // NOISE_SAMPLE | 1)
-    real = problem.batches.measured[chosen // 8, 2, chosen % 8] > 0
-    unknowns = 3 * problem.current.points.movable.sum() + problem.unknowns.free.sum()
-    redundancy = max(1 - unknowns / (2 * problem.observation_count), 0.1)
-    return max(math.sqrt(np.median(squared[chosen[real]]) / math.log(4) / redundancy), MIN_NOISE)

@@ -3,7 +3,6 @@
 from tiepoint.bundle.cholesky import Cholesky, envelope_of
 from tiepoint.bundle.conjugate_gradients import ConjugateGradients
 from tiepoint.bundle.system import System
-from tiepoint.errors import InputError
 
 SOLVERS = ("auto", "cholesky", "iterative")
 Solver = Cholesky | ConjugateGradients
@@ -15,8 +14,6 @@ WORK_OF_BLOCK = 150  # over a typical run of conjugate gradients
 
 def choose_solver(system: System, name: str, observation_count: int) -> Solver:
     """Exact steps save iterations, so they are taken unless they would cost more than all else together."""
-    if name not in SOLVERS:
-        raise InputError(f"Unknown solver {name!r}. Use one of {', '.join(SOLVERS)}.")
     envelope = envelope_of(system)
     affordable = WORK_OF_OBSERVATION * observation_count + WORK_OF_BLOCK * len(system.blocks)
     if name == "cholesky" or (name == "auto" and envelope.tile_products <= affordable):

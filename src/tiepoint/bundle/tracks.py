@@ -5,11 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers, Mask
-from tiepoint.bundle.lanes import unsigned
+from tiepoint.bundle.lanes import borrowed, unsigned
 from tiepoint.geometry.algebra import dot, row3
+from tiepoint.geometry.graphs import find_root
 from tiepoint.geometry.lens import IS_FISHEYE
 from tiepoint.jit import kernel
 from tiepoint.scene.scene import Scene
+
+_STRIDE = 2_654_435_761  # a prime above any number of points, so that it visits them all
 
 
 class Tracks(NamedTuple):
@@ -34,6 +37,28 @@ def usable_tracks(scene: Scene, anchored_points: Mask) -> Tracks:
     depth_rows[scene.lenses[scene.camera_of_photo, IS_FISHEYE] > 0] = 0, 0, 0, 1  # a fisheye may look backwards
     _group(depth_rows, scene.points, scene.photo_index, scene.point_index, anchored_points, tracks)
     return tracks
+
+
+def connected_parts(tracks: Tracks) -> Integers:
+    """Photos that a chain of shared points joins get the same number, from 0 up. Unseen ones get -1."""
+    parent, seen = np.arange(len(tracks.per_photo)), tracks.per_photo > 0
+    _join(tracks.starts, tracks.photo, parent, int(seen.sum()))
+    return np.where(seen, np.cumsum(seen & (parent == np.arange(len(parent))))[parent] - 1, -1)
+
+
+@kernel
+def _join(starts: Integers, photos: Integers, parent: Integers, parts: int) -> None:
+    parent, point = borrowed(parent), 0
+    for _ in range(len(starts) - 1):  # in large strides, so that one part is soon seen to be all there is
+        point = (point + _STRIDE) % (len(starts) - 1)
+        for entry in range(starts[point] + 1, starts[point + 1]):
+            first, second = find_root(parent, photos[entry - 1]), find_root(parent, photos[entry])
+            parent[max(first, second)] = min(first, second)
+            parts -= first != second
+        if parts == 1:
+            break
+    for photo in range(len(parent)):
+        parent[photo] = parent[parent[photo]]
 
 
 @kernel

@@ -1,0 +1,184 @@
+"""Marginal covariances: the blocks of the inverse normal matrix, without forming the rest of it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tiepoint.arrays import Floats
+from tiepoint.bundle.batches import Batches
+from tiepoint.bundle.cholesky import Cholesky, envelope_of
+from tiepoint.bundle.elimination import Piece
+from tiepoint.bundle.gauge import hold_gauge
+from tiepoint.bundle.inversion import invert_in_place
+from tiepoint.bundle.lanes import LANES, borrowed, numbers3, store_all, vector, vectors3, zero
+from tiepoint.bundle.linearisation import Layout, Workspace, couple_point, linearise_batch
+from tiepoint.bundle.noise import efficiency, fitted_noise
+from tiepoint.bundle.pattern import Pattern, block_at
+from tiepoint.bundle.points import Points
+from tiepoint.bundle.problem import BundleProblem
+from tiepoint.bundle.unknowns import CENTRE, NO_NODE, POSE_SIZE, ROTATION, directions_of
+from tiepoint.bundle.weighting import Loss, weights_of
+from tiepoint.errors import EstimationError
+from tiepoint.estimation.losses import ABSOLUTE, HUBER
+from tiepoint.geometry.algebra import add, scaled
+from tiepoint.jit import inlined, kernel
+from tiepoint.parallel import run
+from tiepoint.simd import total
+
+LEVELS = ("intrinsics", "cameras", "all")
+# Shares of the diagonal, tried in turn. They give what the data leaves open a vast variance in place of a failure.
+REGULARISATIONS = (1e-15, 1e-13, 1e-11, 1e-9, 1e-7)
+PRIOR_NUDGE = 0.03
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """Zero for what is held fixed, and infinite on the diagonal for what was left out of the adjustment."""
+
+    gauge: str  # what the poses and points are measured from
+    intrinsics: list[Floats]  # for each camera, in the order of its params
+    poses: Floats | None = None  # photos×6×6: a small rotation on the left of cam_from_world, then its translation
+    centres: Floats | None = None  # photos×3×3
+    points: Floats | None = None  # points×3×3, including the cameras' uncertainty
+
+
+def covariance_of(problem: BundleProblem, level: str) -> Covariance:
+    unknowns, (held, gauge) = problem.unknowns, hold_gauge(problem)
+    free, (photos, entries) = unknowns.free.copy(), np.nonzero(held)
+    free[unknowns.photo_node[photos], entries] = False
+    system = replace(problem.system, free=free)
+    factor, variance = Cholesky(system, envelope_of(system)), _variance_factor(problem)
+    if problem.priors and problem.current.start.sigmas is None:
+        inverses = [_inverse_blocks(problem, factor, level, weight) for weight in (1.0, 1 + PRIOR_NUDGE)]
+        of_node, of_point = (_sandwich(plain, nudged, variance) for plain, nudged in zip(*inverses, strict=True))
+    else:
+        of_node, of_point = (variance * each for each in _inverse_blocks(problem, factor, level, variance))
+
+    of_node = np.vstack([of_node, np.zeros((1, free.shape[1], free.shape[1]))])  # the last is that of NO_NODE
+    intrinsics = _of_intrinsics(problem, of_node)
+    if level == "intrinsics":
+        return Covariance(gauge, intrinsics)
+    poses, centres = _of_poses(problem, of_node[unknowns.photo_node, :POSE_SIZE, :POSE_SIZE])
+    if level == "cameras":
+        return Covariance(gauge, intrinsics, poses, centres)
+    tied = unknowns.point_node > NO_NODE
+    of_point[tied] = of_node[unknowns.point_node[tied], :3, :3]
+    of_point[~problem.seen_points], of_point[problem.fixed_points] = np.diag([np.inf] * 3), 0
+    return Covariance(gauge, intrinsics, poses, centres, of_point)
+
+
+def _variance_factor(problem: BundleProblem) -> float:
+    """What turns the inverse of the reweighted normal matrix into a covariance. Sigmas that are given are believed."""
+    loss, (noise, clean_squared) = problem.loss, fitted_noise(problem)
+    if loss.code == ABSOLUTE:  # its own weights are unbounded at the residuals that it brings to zero
+        problem.set_loss(Loss(HUBER, noise))
+    variance = noise**2 if problem.current.start.sigmas is None else 1.0
+    return variance * float(weights_of(problem.loss, clean_squared).mean()) / efficiency(loss, noise)
+
+
+def _inverse_blocks(problem: BundleProblem, factor: Cholesky, level: str, prior_weight: float) -> tuple[Floats, Floats]:
+    """The diagonal blocks of the inverse normal matrix: the nodes', and the points' if they are wanted."""
+    system, camera_node = factor.system, problem.unknowns.camera_node
+    problem.build_system(REGULARISATIONS[0], prior_weight)
+    if not any(factor.factor(share * system.stiffness + 1e-100) for share in REGULARISATIONS):
+        raise EstimationError("The covariance is undefined: the normal equations are not finite.")
+    first_node = camera_node[camera_node > NO_NODE].min(initial=len(system.free)) if level == "intrinsics" else 0
+    invert_in_place(factor, int(system.free[:first_node].sum()))
+    of_node = system.blocks[system.pattern.starts[:-1], :, : system.free.shape[1]]
+    return of_node, _of_points(problem) if level == "all" else np.empty((0, 3, 3))
+
+
+def _sandwich(plain: Floats, nudged: Floats, variance: float) -> Floats:
+    """H⁻¹ (variance·A + P) H⁻¹ with H = A + P: the pixels were weighed against the priors P as if of variance 1.
+
+    H⁻¹PH⁻¹ is how the inverse changes with the priors' weight. Where rounding swamps that, its bound is used.
+    """
+    through_priors = (plain - nudged) * (1 + PRIOR_NUDGE) / PRIOR_NUDGE
+    share, whole = (each.diagonal(axis1=1, axis2=2) for each in (through_priors, plain))
+    sound = (np.abs(share - whole / 2) <= 0.51 * whole).all(axis=1)[:, None, None]
+    return np.where(sound, variance * plain + (1 - variance) * through_priors, max(variance, 1) * plain)
+
+
+def _of_intrinsics(problem: BundleProblem, of_node: Floats) -> list[Floats]:
+    unknowns, matrices = problem.unknowns, []
+    for camera, node, offset in zip(
+        problem.current.start.cameras, unknowns.camera_node, unknowns.camera_offset, strict=True
+    ):
+        choice = directions_of(camera.model)[:, None] == unknowns.directions
+        columns = slice(offset, offset + len(unknowns.directions))
+        matrices.append(choice @ of_node[node, columns, columns] @ choice.T)
+    return matrices
+
+
+def _of_poses(problem: BundleProblem, about_world_axes: Floats) -> tuple[Floats, Floats]:
+    rotations, jacobians = problem.current.rotations, np.zeros(about_world_axes.shape)
+    jacobians[:, ROTATION, ROTATION], jacobians[:, CENTRE, CENTRE] = rotations, -rotations
+    jacobians[:, CENTRE, ROTATION] = rotations @ np.cross(np.eye(3), problem.current.centres[:, None])
+    poses, centres = jacobians @ about_world_axes @ jacobians.mT, about_world_axes[:, CENTRE, CENTRE].copy()
+    unknown = ~problem.seen_photos & ~problem.fixed_poses
+    poses[unknown], centres[unknown] = np.diag([np.inf] * POSE_SIZE), np.diag([np.inf] * 3)
+    return poses, centres
+
+
+def _of_points(problem: BundleProblem) -> Floats:
+    """L⁻ᵀ (I + Zᵀ Σ Z) L⁻¹, where Z couples a point to the nodes and Σ is their covariance."""
+    batches, estimate, system = problem.batches, problem.current, problem.system
+    views = problem.views_of(estimate)
+    inverse_roots, spreads = np.empty((len(batches.point), 3, 3, LANES)), np.zeros((len(batches.point), LANES, 3, 3))
+
+    def propagate(piece: Piece) -> None:
+        part = slice(piece.start, piece.stop)
+        inputs = views, estimate.points, problem.loss, problem.layout, system.pattern, system.blocks
+        _propagate(batches, piece.start, piece.stop, *inputs, piece.work, inverse_roots, spreads)
+        roots = np.moveaxis(inverse_roots[part], 3, 1).copy()
+        spreads[part] = roots.mT @ (np.eye(3) + spreads[part] + spreads[part].mT) @ roots
+
+    run(propagate, problem.pieces)
+    return spreads.reshape(-1, 3, 3).take(estimate.slot_of_point, axis=0)
+
+
+@kernel
+def _propagate(
+    batches: Batches,
+    start: int,
+    stop: int,
+    views: Floats,
+    points: Points,
+    loss: Loss,
+    layout: Layout,
+    pattern: Pattern,
+    blocks: Floats,
+    work: Workspace,
+    inverse_roots: Floats,
+    half_spreads: Floats,
+) -> None:
+    batches, views, points, layout, pattern, work = borrowed((batches, views, points, layout, pattern, work))
+    for batch in range(start, stop):
+        root, _ = linearise_batch(batches, batch, views, points, loss, REGULARISATIONS[0], layout, work)
+        store_all(inverse_roots, 9 * LANES * batch, LANES, root[0] + root[1] + root[2])
+        for lane in range(LANES):
+            if points.movable[batch, lane]:
+                sums = _half_spread(couple_point(batches, batch, lane, layout, work), layout, pattern, blocks, work)
+                for entry in range(9):
+                    half_spreads[batch, lane, entry // 3, entry % 3] = total(sums[entry])
+
+
+@inlined
+def _half_spread(count: int, layout: Layout, pattern: Pattern, blocks: Floats, work: Workspace) -> tuple:
+    """The part of Zᵀ Σ Z from the upper triangle of Σ, as nine vectors yet to be summed."""
+    width, stride = layout.width, layout.stride
+    first = second = third = zero(), zero(), zero()
+    for low in range(count):
+        for high in range(count):
+            if work.nodes[low] > work.nodes[high]:
+                continue
+            block = block_at(pattern, work.nodes[low], work.nodes[high]) * width * stride
+            for part in range(0, stride, LANES):
+                left = zero(), zero(), zero()
+                for line in range(width):
+                    coupling = numbers3(work.couplings, 3 * low * stride + line, stride)
+                    left = add(left, scaled(coupling, vector(blocks, block + line * stride + part)))
+                right = scaled(vectors3(work.couplings, 3 * high * stride + part, stride), 0.5 if low == high else 1.0)
+                first, second = add(first, scaled(right, left[0])), add(second, scaled(right, left[1]))
+                third = add(third, scaled(right, left[2]))
+    return first + second + third

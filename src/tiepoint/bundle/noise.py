@@ -1,0 +1,75 @@
+"""What the residuals say of the noise in the observations, in pixels, or in sigmas where the scene has them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tiepoint.arrays import Floats, Integers, Mask
+from tiepoint.bundle.lanes import LANES
+from tiepoint.bundle.problem import BundleProblem
+from tiepoint.bundle.weighting import Loss, weights_of
+from tiepoint.estimation.losses import SQUARED
+from tiepoint.geometry.graphs import expand_ranges
+
+MIN_NOISE = 1e-6  # that of exact data
+MIN_REDUNDANCY = 0.1
+MAX_CLEAN_RESIDUAL = 5.0  # in rough standard deviations; a track with a larger one is taken to hold an outlier
+SAMPLE_BATCHES = 250
+
+
+class _Sample(NamedTuple):
+    squared: Floats  # rows×lanes
+    real: Mask
+    starts: Integers  # of each batch's rows
+    freedoms: Floats  # batches×lanes: each track's coordinates, less the unknowns that it bears
+
+
+def rough_noise(problem: BundleProblem) -> float:
+    """The standard deviation of one coordinate, from the median residual. It holds at any stage."""
+    return _rough_noise(_sample(problem))
+
+
+def fitted_noise(problem: BundleProblem) -> tuple[float, Floats]:
+    """The standard deviation at a solution, and the squared residuals that it rests on.
+
+    A robust fit shifts error between a track's observations, which biases the median but hardly the track's sum.
+    """
+    sample = _sample(problem)
+    limit = np.inf if problem.loss.code == SQUARED else (MAX_CLEAN_RESIDUAL * _rough_noise(sample)) ** 2
+    worst = np.maximum.reduceat(sample.squared, sample.starts)
+    clean = worst <= max(limit, np.quantile(worst[sample.real[sample.starts]], 0.1, method="higher"))
+    squared = sample.squared[sample.real & np.repeat(clean, np.diff(sample.starts, append=len(sample.real)), axis=0)]
+    variance = squared.sum() / max(sample.freedoms[clean].sum(), 2 * MIN_REDUNDANCY * len(squared))
+    return max(math.sqrt(variance), MIN_NOISE), squared
+
+
+def efficiency(loss: Loss, noise: float) -> float:
+    """The variance of least squares over that of this loss, on Gaussian noise (Huber 1981, section 7.6)."""
+    quantiles = -2 * np.log((np.arange(4000) + 0.5) / 4000)  # of χ² with two freedoms
+    weights = weights_of(loss, noise**2 * quantiles)
+    return float(np.mean(weights * quantiles) ** 2 / np.mean(weights**2 * quantiles) / quantiles.mean())
+
+
+def _rough_noise(sample: _Sample) -> float:
+    squared = sample.squared[sample.real]
+    median = np.partition(squared, len(squared) // 2)[len(squared) // 2]
+    redundancy = max(sample.freedoms.sum() / (2 * len(squared)), MIN_REDUNDANCY)
+    return max(math.sqrt(median / math.log(4) / redundancy), MIN_NOISE)
+
+
+def _sample(problem: BundleProblem) -> _Sample:
+    batches, points = problem.batches, problem.current.points
+    count = len(batches.point)
+    chosen = (
+        np.arange(count) if count <= SAMPLE_BATCHES else (np.arange(SAMPLE_BATCHES) * 0.618034 % 1 * count).astype(int)
+    )
+    lengths = batches.length[chosen]
+    owner, rows = expand_ranges(batches.starts[chosen], lengths[:, 0])
+    share_of_cameras = problem.unknowns.free.sum() / problem.observation_count
+    return _Sample(
+        points.squared.reshape(-1, LANES)[rows],
+        (rows - batches.starts[chosen][owner])[:, None] < lengths[owner],
+        lengths[:, 0].cumsum() - lengths[:, 0],
+        (2 - share_of_cameras) * lengths - 3 * points.movable[chosen],
+    )
