@@ -5,14 +5,14 @@ The residual is Sampson's distance in pixels, taken through the lens's derivativ
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.estimation.compiled import LANES, CompiledModel, addresses, lanes3, put, put3
 from tiepoint.estimation.consensus import Search
-from tiepoint.estimation.model import NO_CONSTANTS, Problem, Verdict
+from tiepoint.estimation.model import Problem, Verdict
 from tiepoint.estimation.polish import polish
 from tiepoint.geometry.algebra import (
     add,
@@ -39,6 +39,7 @@ _PLANAR_SHARE = 0.7  # a plane that holds this share of the inliers may have mis
 _DISTANT_SHARE = 0.95  # with this share at infinity, the rest may be wrong matches
 _PARALLAX_THRESHOLDS = 2.0  # parallax below this many thresholds may be noise
 _DISTINCT_RAD = 0.02
+_LENIENT = np.array([MAX_DIVERGENCE_RAD])  # the one constant: how far rays may diverge
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ class RelativePose(PoseModel):
         check_cameras(self.camera1, self.camera2)
 
     def compile(self, width_a: int, width_b: int) -> CompiledModel:
-        return CompiledModel(*addresses(solve, evaluate, step), NO_CONSTANTS, 5, 12, 5, 1)
+        return CompiledModel(*addresses(solve, evaluate, step), _LENIENT, 5, 12, 5, 1)
 
     def columns(self, a: Floats, b: Floats) -> tuple[Floats, Floats]:
         return ray_table(self.camera1, a, by_pixel=True), ray_table(self.camera2, b, by_pixel=True)
@@ -95,8 +96,9 @@ class RelativePose(PoseModel):
         polish(problem, other, options.threshold)
         if np.abs(other - params).max() < _DISTINCT_RAD:
             return Verdict(params)
+        strict = replace(problem, compiled=problem.compiled._replace(constants=np.array([tolerance_rad / 2])))
         gain, other_gain = (
-            np.fmax(1 - (each / options.threshold) ** 2, 0) for each in (distances, problem.distances(other))
+            np.fmax(1 - (strict.residuals(each) / options.threshold) ** 2, 0) for each in (params, other)
         )
         lead = gain - other_gain
         best, second = (params, other) if lead.sum() >= 0 else (other, params)
@@ -177,7 +179,7 @@ def evaluate(
             put(out, 5, row - start, dot(upward, by_translation))
         else:
             normal, cosine = cross(ray1, ray2), dot(ray1, ray2)
-            diverge = (dot(normal, normal) > MAX_DIVERGENCE_RAD**2 * cosine * cosine) | (cosine < 0.0)
+            diverge = (dot(normal, normal) > constants[0] ** 2 * cosine * cosine) | (cosine < 0.0)
             behind = diverge & ((dot(normal, lever) < 0.0) | (dot(normal, line2) > 0.0))
             residual = where(behind, math.inf, residual)
         put(out, 0, row - start, residual)
