@@ -1,3 +1,4 @@
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -16,3 +17,28 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("../shared/data is absent")
     return folder
+
+
+@pytest.fixture(scope="session")
+def village(tmp_path_factory):
+    """A folder of eight rendered photos, to be read and not changed."""
+    from photographs import CAMERA, POSES, VILLAGE
+
+    from tiepoint.pipeline.captures import write_photos
+
+    write_photos(folder := tmp_path_factory.mktemp("village"), VILLAGE, CAMERA, POSES)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def village_job(village, tmp_path_factory):
+    """Their reconstruction, to be read and not changed."""
+    import tiepoint as tp
+
+    return tp.reconstruct(village, tmp_path_factory.mktemp("job"))
+
+
+@pytest.fixture
+def photos(village, tmp_path):
+    """A copy of those photos to change."""
+    return shutil.copytree(village, tmp_path / "photos")

@@ -1,5 +1,7 @@
 """Photos, EXIF, videos and surveys with known truth, as cameras and surveyors would write them."""
 
+import re
+
 import cv2
 import numpy as np
 import pyproj
@@ -87,5 +89,5 @@ def similarity_onto(source, target):
 
 def position_errors(scene, poses=POSES):
     """In metres, for photos whose file names begin with their number."""
-    truth = centres_of(poses)[[int(name.rpartition("/")[2][:4]) for name in scene.names]]
+    truth = centres_of(poses)[[int(re.match(r"\d+", name.rpartition("/")[2])[0]) for name in scene.names]]
     return np.linalg.norm(similarity_onto(scene.centres, truth)(scene.centres) - truth, axis=1)

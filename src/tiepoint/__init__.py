@@ -25,9 +25,19 @@ if TYPE_CHECKING:
     from tiepoint.formats.scenes import read_scene as read_scene
     from tiepoint.formats.scenes import write_scene as write_scene
     from tiepoint.geometry.camera import Camera as Camera
+    from tiepoint.pipeline.exporting import export_model as export_model
+    from tiepoint.pipeline.finished import Reconstruction as Reconstruction
+    from tiepoint.pipeline.finished import read_reconstruction as read_reconstruction
+    from tiepoint.pipeline.localizing import Localizer as Localizer
+    from tiepoint.pipeline.reconstruction import reconstruct as reconstruct
     from tiepoint.scene.scene import Scene as Scene
 
 _MODULE_OF = {
+    "reconstruct": "pipeline.reconstruction",
+    "Reconstruction": "pipeline.finished",
+    "read_reconstruction": "pipeline.finished",
+    "export_model": "pipeline.exporting",
+    "Localizer": "pipeline.localizing",
     "Adjustment": "bundle.adjust",
     "adjust": "bundle.adjust",
     "DistancePrior": "bundle.priors",

@@ -53,6 +53,7 @@ def test_unlabelled_marks_are_grouped_by_position(read):
         (CLEAN.partition("\n")[2], "coordinate reference system"),
         (CLEAN.replace(" 302 ", " "), "line 3"),
         (CLEAN.replace("235269.88", "235269.8B"), "line 2"),
+        (CLEAN.replace("235269.88", "#VALUE!"), "line 2"),
         (CLEAN.replace("g2", "g1"), "line 2 and another on 3"),
     ],
 )

@@ -4,6 +4,7 @@ A command's module imports NumPy and the library inside its function, so that `-
 """
 
 import gc
+import io
 import logging
 import os
 import sys
@@ -12,10 +13,19 @@ from typing import NoReturn
 
 import typer
 
+from tiepoint.cli.demo import demo, warmup
 from tiepoint.cli.output import CompilingNotice, warn
+from tiepoint.cli.reconstruct import reconstruct
+from tiepoint.cli.results import export, localize
 from tiepoint.errors import Error, EstimationError
 
-COMMANDS: list[Callable[..., None]] = []
+COMMANDS: list[Callable[..., None]] = [
+    demo,
+    reconstruct,
+    export,
+    localize,
+    warmup,
+]
 EXIT_NO_ANSWER, EXIT_BAD_INPUT = 1, 2
 
 
@@ -43,6 +53,8 @@ def main() -> NoReturn:
     compiler_log = logging.getLogger("tiepoint.jit")
     compiler_log.setLevel(logging.INFO)
     compiler_log.addHandler(CompilingNotice())
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for a name or a ± that a pipe's encoding lacks
     status = run(sys.argv[1:])
     sys.stdout.flush()
     sys.stderr.flush()

@@ -17,28 +17,28 @@ SIZE_MULTIPLE = 8  # so that trainers' halvings are exact
 @dataclass(frozen=True)
 class Undistortion:
     pinhole: Camera
-    source_pixels: Floats  # for each new pixel, where it lies in the photo, in OpenCV's convention
+    source_pixels: Floats  # 2×H×W: x and y in the photo of each new pixel, in OpenCV's convention
 
     @staticmethod
     def of(camera: Camera) -> "Undistortion":
         pinhole = _inscribed_pinhole(camera)
         focal, _, centre_x, centre_y = pinhole.params
-        source_pixels = np.empty((pinhole.height, pinhole.width, 2), np.float32)
+        source_pixels = np.empty((2, pinhole.height, pinhole.width), np.float32)
         rays = np.ones((SIZE_MULTIPLE, pinhole.width, 3))
         rays[..., 0] = (np.arange(pinhole.width) + 0.5 - centre_x) / focal
         for top in range(0, pinhole.height, SIZE_MULTIPLE):
             rays[..., 1] = (np.arange(top, top + SIZE_MULTIPLE)[:, None] + 0.5 - centre_y) / focal
-            source_pixels[top : top + SIZE_MULTIPLE] = camera.project(rays) - 0.5
+            source_pixels[:, top : top + SIZE_MULTIPLE] = np.moveaxis(camera.project(rays) - 0.5, 2, 0)
         return Undistortion(pinhole, source_pixels)
 
     def pixels(self, photo: Bytes) -> Bytes:
-        nothing = np.empty(0, np.float32)
-        return np.asarray(cv2.remap(photo, self.source_pixels, nothing, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE))
+        x, y = self.source_pixels
+        return np.asarray(cv2.remap(photo, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
 
     def mask(self, usable: Mask | None) -> Bytes:
         """White where every pixel that was blended is usable."""
         if usable is None:
-            return np.full(self.source_pixels.shape[:2], 255, np.uint8)
+            return np.full(self.source_pixels.shape[1:], 255, np.uint8)
         return (self.pixels(usable * np.uint8(255)) == 255) * np.uint8(255)
 
 

@@ -10,6 +10,7 @@ from tiepoint.errors import InputError
 
 _NUMBER = re.compile(r"""(?<![^\s,;"])(?:[-+−]?\d[\d.]*(?:e[-+]?\d+)?|nan)(?![^\s,;"])""", re.IGNORECASE)
 _NAMES_A_SYSTEM = re.compile(r"\+proj|\+init|(epsg|esri|ignf|ogc|urn) ?:|wgs ?84|\w+\[", re.IGNORECASE)
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")  # but not a spreadsheet's #REF! in place of a number
 _FILE_NAME = re.compile(r".*\.[a-z]\w{1,3}", re.IGNORECASE)
 _ROW = "x y z pixel_x pixel_y photo label"
 
@@ -41,7 +42,7 @@ def read_control(path: Path) -> ControlFile:
     marks: list[Mark] = []
     labels: dict[str, str] = {}
     for number, line in enumerate(lines, 1):
-        if not (text := line.strip(' \t\xa0,;"\x1a')) or text.startswith("#"):
+        if not (text := line.strip(' \t\xa0,;"\x1a')) or _COMMENT.match(text):
             continue
         if not marks and _NAMES_A_SYSTEM.match(text):
             crs = text

@@ -36,8 +36,7 @@ class Image:
 class Correspondences:
     images: list[Image]
     features: list[Features]  # without descriptors
-    pairs: list[Pair]
-    are_verified: bool  # False where the database holds raw matches alone
+    pairs: list[Pair]  # the raw matches, with no fundamental matrix, where the database has verified none
 
 
 def read_correspondences(path: Path) -> Correspondences:
@@ -56,7 +55,7 @@ def read_correspondences(path: Path) -> Correspondences:
         for photo, keypoints in zip((pair.first, pair.second), pair.matches.T, strict=True):
             if keypoints.min() < 0 or keypoints.max() >= len(features[photo].keypoints):
                 raise InputError(f"{path}: a match names a keypoint that {images[photo].name} lacks. Match again.")
-    return Correspondences(images, features, pairs, bool(verified))
+    return Correspondences(images, features, pairs)
 
 
 def read_features(connection: sqlite3.Connection, image_id: int, *, with_descriptors: bool = True) -> Features:

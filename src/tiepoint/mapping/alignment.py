@@ -10,7 +10,7 @@ from tiepoint.scene.scene import Scene
 # For each EXIF orientation, the direction in the stored photo that is up when it is shown.
 _UP_IN_PHOTO = {1: (0, -1), 2: (0, -1), 3: (0, 1), 4: (0, 1), 5: (-1, 0), 6: (-1, 0), 7: (1, 0), 8: (1, 0)}
 UP = np.array([0.0, 0.0, 1.0])
-UPRIGHT_SIGMA_RAD = 0.1  # how far the vertical that `upright` finds may be from the true one
+UPRIGHT_SIGMA_DEG = 3.0  # how far the vertical that `upright` finds may be from the true one
 USUAL_ROLL_RAD = 0.1
 # What each clue to the vertical counts for, beside the first: that photos are level from left to right.
 LEVEL_PATH_WEIGHT, LEVEL_GAZE_WEIGHT = 0.05, 0.003
@@ -67,7 +67,7 @@ def aligning(source: Floats, target: Floats) -> Floats:
         matched = target_spoke.T * (weights * has_height if has_height.sum() > 2 else weights) @ spoke * scale
         if has_height.sum() <= 2:
             matched[2], matched[:, 2] = 0, 0
-        left, _, right = np.linalg.svd(matched + np.outer(UP, UP) * variance / UPRIGHT_SIGMA_RAD**2 / 3)
+        left, _, right = np.linalg.svd(matched + np.outer(UP, UP) * variance / np.radians(UPRIGHT_SIGMA_DEG) ** 2 / 3)
         linear = scale * left * (1, 1, np.linalg.det(left @ right)) @ right
         predicted = spoke @ linear.T + target_mean
         filled = np.where(np.isnan(target), predicted, target)

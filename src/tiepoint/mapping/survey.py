@@ -20,6 +20,7 @@ class Survey:
     """A position's z is NaN where its height is unknown."""
 
     frame: LocalFrame | None  # None where nothing has a position
+    crs: str | None  # of the control points
     fixes: dict[str, Floats]  # of photos
     control: dict[str, Floats]  # of marked points, which steer the model
     check: dict[str, Floats]  # of marked points, which only judge it
@@ -61,6 +62,7 @@ def make_survey(
     labels = {mark.label for mark in marks}
     return Survey(
         frame,
+        control.crs if control else None,
         dict(zip(fixes, frame.from_geodetic(fix_places), strict=True)) if frame else {},
         {label: position for label, position in positions.items() if label not in check},
         {label: position for label, position in positions.items() if label in check},

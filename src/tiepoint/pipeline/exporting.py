@@ -1,0 +1,90 @@
+"""`export_model`: a finished model in the form that another tool reads."""
+
+from pathlib import Path
+
+import cv2
+
+from tiepoint.errors import InputError
+from tiepoint.export.layouts import LAYOUTS, write_layout
+from tiepoint.export.survey import write_survey
+from tiepoint.formats.ledger import locked_folder
+from tiepoint.formats.scenes import read_scene, write_scene
+from tiepoint.geometry.geodesy import LocalFrame
+from tiepoint.photos.exif import read_photo
+from tiepoint.photos.folder import with_masks
+from tiepoint.photos.photo import Photo
+from tiepoint.pipeline.finished import REPORT_FILE, Reconstruction, model_files, read_reconstruction
+from tiepoint.progress import Progress, silent
+from tiepoint.scene.scene import Scene
+
+FORMATS = (*LAYOUTS, "survey", "colmap", "colmap-text", "ply")
+_EXPORT = "export"  # its group in the ledger
+
+
+def export_model(
+    out: str | Path,
+    dest: str | Path,
+    format: str,
+    *,
+    photos: str | Path | None = None,
+    masks: str | Path | None = None,
+    crs: str | None = None,
+    model: int = 0,
+    overwrite: bool = False,
+    progress: Progress = silent,
+) -> Scene:
+    """Write one of FORMATS to the folder `dest`, and return the scene as written.
+
+    `out` is a folder that `reconstruct` wrote or, with `photos`, any scene that `read_scene` reads.
+    """
+    out, dest, format = Path(out), Path(dest), format.lower()
+    if format not in FORMATS:
+        raise InputError(f"Unknown format {format!r}. Use one of {', '.join(FORMATS)}.")
+    if crs and format != "survey":
+        raise InputError("Only --format survey takes a --crs. The others keep the model's own frame.")
+    if dest.resolve() == out.resolve():
+        raise InputError(f"The export would replace the model in {out}. Give it a folder of its own.")
+    job = read_reconstruction(out) if (out / REPORT_FILE).exists() or format == "survey" else None
+    scene = job.model(model) if job else read_scene(out)
+    if format == "ply" and dest.suffix.lower() == ".ply":
+        write_scene(scene, dest)
+        return scene
+    sources = _photos_of(scene, job, photos, masks) if format in LAYOUTS else []
+    if clash := next((each.path for each in sources if each.path.is_relative_to((dest / "images").resolve())), None):
+        raise InputError(f"The export would replace the original {clash}. Give it a folder of its own.")
+
+    cv2.setNumThreads(1)  # the pool fills the cores
+    displaced = (
+        model_files(LAYOUTS[format].model if format in LAYOUTS else ".") if format not in ("ply", "survey") else []
+    )
+    with locked_folder(dest, overwrite=overwrite) as ledger:
+        # Trainers pair photos with poses by their order, so one stray photo would spoil the rest.
+        ledger.check_may_replace(sorted(ledger.matching(["images/[!.]*"] if sources else [])))
+        with ledger.publishing(f"{_EXPORT} {'photos' if sources else format}", "", displaces=displaced) as drafts:
+            if format in LAYOUTS:
+                return write_layout(LAYOUTS[format], scene, sources, drafts, progress)
+            if job and format == "survey":
+                frame = job.report["models"][model]["frame"]
+                if not (frame["origin"] and frame["crs"]):
+                    raise InputError(f"The model in {out} has no place on the Earth. That needs GPS or --gcp.")
+                write_survey(scene, LocalFrame(**frame["origin"]), crs or frame["crs"], drafts)
+            else:
+                write_scene(scene, drafts / "points.ply" if format == "ply" else drafts, format=format)
+            return scene
+
+
+def _photos_of(
+    scene: Scene, job: Reconstruction | None, folder: str | Path | None, masks: str | Path | None
+) -> list[Photo]:
+    if job:
+        folder, masks = folder or job.recorded("photo_folder"), masks or job.recorded("mask_folder")
+    if folder is None:
+        raise InputError("This format needs the photos. Say where they are with --photos.")
+    photos = []
+    for name, camera in zip(scene.photo_names(), (scene.cameras[each] for each in scene.camera_of_photo), strict=True):
+        if not (path := Path(folder).resolve() / name).is_file():
+            raise InputError(f"{path} is missing. Say where the photos are now with --photos.")
+        photos.append(photo := read_photo(path, name))
+        if (photo.width, photo.height) != (camera.width, camera.height):
+            raise InputError(f"{path} is no longer {camera.width}×{camera.height}. Give the photos that were used.")
+    return with_masks(photos, Path(masks)) if masks else photos

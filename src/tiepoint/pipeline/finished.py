@@ -1,0 +1,68 @@
+"""A finished job, as it lies in its output folder."""
+
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from tiepoint.errors import EstimationError, InputError
+from tiepoint.report.schema import FORMAT_VERSION, Report
+
+if TYPE_CHECKING:
+    from tiepoint.scene.scene import Scene
+
+RESULTS = "results"  # their group in the ledger
+DATABASE_FILE, REPORT_FILE, PAGE_FILE = "database.db", "report.json", "report.html"
+
+
+def model_files(folder: str) -> list[str]:
+    """Patterns for all that a reader would take for part of a COLMAP model in a folder."""
+    stems = "cameras", "images", "points3D", "rigs", "frames"
+    return [f"{folder}/points3D.ply", *(f"{folder}/{stem}.{suffix}" for stem in stems for suffix in ("bin", "txt"))]
+
+
+RESULT_FILES = (*model_files("sparse/[0-9]*"), "points.ply", PAGE_FILE, REPORT_FILE)
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    folder: Path
+    report: Report  # the content of report.json
+    was_current: bool = False  # whether `reconstruct` found nothing to do
+
+    def __repr__(self) -> str:
+        return f"Reconstruction({str(self.folder)!r}, {self.report['registered']} photos registered)"
+
+    @cached_property
+    def scene(self) -> "Scene":
+        """The largest model."""
+        return self.model(0)
+
+    def recorded(self, key: Literal["photo_folder", "mask_folder"]) -> Path | None:
+        return self.folder / path if (path := self.report[key]) else None
+
+    def model(self, index: int) -> "Scene":
+        """One of the models, which share no photo. They are numbered from the largest."""
+        from tiepoint.formats.scenes import read_scene
+
+        if not 0 <= index < (count := len(self.report["models"])):
+            raise InputError(f"{self.folder} has no model {index}. Its models are numbered from 0 to {count - 1}.")
+        return read_scene(self.folder / self.report["models"][index]["folder"])
+
+
+def read_reconstruction(out: str | Path) -> Reconstruction:
+    """What `reconstruct` left in a folder."""
+    path = Path(out, REPORT_FILE)
+    try:
+        report = json.loads(path.read_bytes())
+        version = report["format_version"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{out} holds no {REPORT_FILE} of tiepoint's. Give a folder that reconstruct wrote."
+        ) from error
+    if version != FORMAT_VERSION:
+        raise InputError(f"{path} has format {version}, and this tiepoint reads {FORMAT_VERSION}. Reconstruct again.")
+    if report["failure"]:
+        raise EstimationError(report["failure"])
+    return Reconstruction(Path(out), report)

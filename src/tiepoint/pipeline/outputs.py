@@ -1,0 +1,99 @@
+"""Writing a job's results, which appear together or not at all."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from tiepoint.export.survey import write_survey
+from tiepoint.files import to_json
+from tiepoint.formats.scenes import write_scene
+from tiepoint.mapping.mapper import BLANK, FEW_FEATURES, UNMATCHED
+from tiepoint.mapping.survey import Survey
+from tiepoint.parallel import run
+from tiepoint.pipeline.finished import PAGE_FILE, REPORT_FILE, RESULT_FILES, RESULTS
+from tiepoint.pipeline.front_end import Matched
+from tiepoint.pipeline.job import Job
+from tiepoint.report.facts import Model, blunder_warnings, describe, left_out_facts
+from tiepoint.report.page import write_page
+from tiepoint.report.schema import FORMAT_VERSION, Report
+from tiepoint.scene.scene import Scene
+
+
+def write_results(job: Job, matched: Matched, models: list[Model], survey: Survey) -> None:
+    report, crs = _report_without_models(job, matched), job.options.crs or survey.crs
+    edges = np.array(report["pairs"]).reshape(-1, 3)[:, :2]
+    for index, model in enumerate(models):
+        facts, photos = describe(model, index, matched.photos, edges, survey.frame, crs)
+        report["models"].append(facts)
+        report["registered"] += len(photos)
+        warnings = model.placement.warnings + blunder_warnings(facts)
+        report["warnings"] += [f"Model {index}: {each}" if index else each for each in warnings]
+        for row, photo in zip(model.rows, photos, strict=True):
+            report["photos"][row] = photo
+    if len(models) > 1:
+        report["warnings"].append(
+            f"The photos fall into {len(models)} models with too little in common to join. "
+            "If they show one scene, add photos between the parts."
+        )
+    is_placed = report["models"][0]["frame"]["origin"] is not None
+    if crs and not is_placed:
+        report["warnings"].append(f"Nothing was written in {crs}, as the model has no place on the Earth.")
+
+    scenes = [model.placement.scene for model in models]
+    with job.ledger.publishing(RESULTS, job.source, displaces=RESULT_FILES) as drafts:
+        writes: list[Callable[[], None]] = [
+            *(partial(write_scene, scene, drafts / "sparse" / str(index)) for index, scene in enumerate(scenes)),
+            partial(_write_report, report, scenes, drafts),
+            partial(write_scene, scenes[0], drafts / "points.ply"),
+        ]
+        if crs and survey.frame and is_placed:
+            writes.append(partial(write_survey, scenes[0], survey.frame, crs, drafts / "survey"))
+        run(lambda write: write(), writes)
+
+
+def write_failure(job: Job, matched: Matched, failure: str) -> Path:
+    """Returns the page that explains."""
+    report = _report_without_models(job, matched)
+    report["failure"] = failure
+    linked = {row for pair in matched.pairs for row in (pair.first, pair.second)}
+    for row, photo in enumerate(report["photos"][: len(matched.photos)]):
+        alone = BLANK.format(count=photo["keypoints"]) if photo["keypoints"] < FEW_FEATURES else UNMATCHED
+        photo["left_out"] = failure if row in linked else alone
+    with job.ledger.publishing(RESULTS, job.source) as drafts:
+        _write_report(report, [], drafts)
+    return job.ledger.folder / PAGE_FILE
+
+
+def _report_without_models(job: Job, matched: Matched) -> Report:
+    """The photos that reached the mapper come first, so that their rows are those of the pairs."""
+    keypoints = {photo.name: len(each.keypoints) for photo, each in zip(matched.photos, matched.features, strict=True)}
+
+    def recorded(path: str | Path | None) -> str | None:
+        if path is None:
+            return None
+        path, out = Path(path).resolve(), job.ledger.folder.resolve()
+        return str(path.relative_to(out) if path.is_relative_to(out) else path)
+
+    return Report(
+        format_version=FORMAT_VERSION,
+        failure=None,
+        warnings=[],
+        photo_folder=recorded(job.inputs.folder),
+        mask_folder=recorded(job.options.masks),
+        has_database=not job.options.database,
+        registered=0,
+        models=[],
+        photos=[
+            left_out_facts(name, matched.left_out.get(name), keypoints.get(name, 0))
+            for name in dict.fromkeys([*keypoints, *matched.left_out])
+        ],
+        pairs=[[pair.first, pair.second, len(pair.matches)] for pair in matched.pairs],
+        seconds=job.stopwatch.seconds,
+    )
+
+
+def _write_report(report: Report, scenes: list[Scene], folder: Path) -> None:
+    (folder / REPORT_FILE).write_text(text := to_json(report))
+    write_page(text, scenes, folder / PAGE_FILE)

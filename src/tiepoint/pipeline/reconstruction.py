@@ -1,0 +1,54 @@
+"""`reconstruct`: the whole job, which does only what its output folder does not already hold."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tiepoint.errors import InputError
+from tiepoint.formats.ledger import locked_folder
+from tiepoint.parallel import limit_threads
+from tiepoint.pipeline.finished import DATABASE_FILE, RESULT_FILES, RESULTS, Reconstruction, read_reconstruction
+from tiepoint.pipeline.inputs import Inputs, folder_inputs, video_inputs
+from tiepoint.pipeline.job import Job, Stopwatch
+from tiepoint.pipeline.options import Options
+from tiepoint.progress import Progress, silent
+
+
+def reconstruct(
+    photos: str | Path,
+    out: str | Path,
+    *,
+    overwrite: bool = False,
+    threads: int | None = None,
+    progress: Progress = silent,
+    **options: Any,
+) -> Reconstruction:
+    """Find camera poses, calibration and 3D points from a folder of photos, a video, or a COLMAP database (.db).
+
+    The results are written to `out`, where a rerun resumes. Files there that tiepoint did not write are replaced only
+    with `overwrite`. `options` are the fields of `Options`, such as `seed`, `masks`, `camera` and `gcp`.
+    """
+    photos, out, chosen, stopwatch = Path(photos).absolute(), Path(out).absolute(), Options(**options), Stopwatch()
+    if not photos.exists():
+        raise InputError(f"{photos} does not exist. Give a folder of photos, or a video.")
+    with limit_threads(threads):
+        inputs = None
+        if photos.is_dir():
+            inputs = folder_inputs(photos, out, chosen)
+        elif photos.suffix.lower() == ".db":
+            inputs, chosen = Inputs(None, [], [], {}), replace(chosen, database=photos)
+        with locked_folder(out, overwrite=overwrite) as ledger:
+            inputs = inputs or video_inputs(photos, ledger, chosen, progress)
+            source = inputs.source(chosen)
+            if not (was_current := ledger.is_current(RESULTS, source) and _has_its_database(out, chosen)):
+                ledger.check_may_replace(sorted(ledger.matching(RESULT_FILES)))
+                stopwatch.lap("reading")
+                from tiepoint.pipeline.stages import run_stages  # Numba takes longer to load than all the above
+
+                stopwatch.lap("loading")
+                run_stages(Job(inputs, chosen, source, ledger, stopwatch, progress))
+            return replace(read_reconstruction(out), was_current=was_current)
+
+
+def _has_its_database(out: Path, options: Options) -> bool:
+    return bool(options.database) or (out / DATABASE_FILE).exists()

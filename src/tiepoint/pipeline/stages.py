@@ -1,0 +1,111 @@
+"""The stages of a job, in order."""
+
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from tiepoint.errors import EstimationError, InputError
+from tiepoint.formats.control import read_control
+from tiepoint.formats.ledger import Ledger
+from tiepoint.formats.store import Store, check_is_store, opened_store
+from tiepoint.geometry.geodesy import reference_system
+from tiepoint.mapping.georeference import georeference
+from tiepoint.mapping.mapper import map_photos
+from tiepoint.mapping.refinement import adjustment_options
+from tiepoint.mapping.survey import Survey, make_survey
+from tiepoint.mapping.uncertainty import Uncertainty
+from tiepoint.parallel import serial_blas
+from tiepoint.photos.photo import Photo
+from tiepoint.pipeline.finished import DATABASE_FILE, model_files
+from tiepoint.pipeline.front_end import Matched, match, read_matched
+from tiepoint.pipeline.job import Job
+from tiepoint.pipeline.options import Options
+from tiepoint.pipeline.outputs import write_failure, write_results
+from tiepoint.report.facts import Model
+from tiepoint.scene.scene import Scene
+
+
+def run_stages(job: Job) -> None:
+    cv2.setNumThreads(1)  # as for BLAS: the pool fills the cores
+    with serial_blas(), ExitStack() as stack:
+        if job.options.database:
+            store, matched = None, read_matched(Path(job.options.database), job)
+            survey = _survey(matched.photos, job.options)
+        else:
+            survey = _survey(job.inputs.photos, job.options)  # first, so that a slip in it costs no time
+            store = stack.enter_context(opened_store(_claim_database(job.ledger)))
+            matched = match(store, job)
+        try:
+            mapping = map_photos(
+                matched.photos, matched.features, matched.pairs, seed=job.options.seed, progress=job.progress
+            )
+        except EstimationError as error:
+            if job.ledger.matching(model_files("sparse/0")):  # an earlier model keeps its report
+                raise
+            raise EstimationError(f"{error} See {write_failure(job, matched, str(error))}.") from error
+        job.stopwatch.lap("mapping")
+
+        models = [_placed(scene, matched, survey, job) for scene in mapping.scenes]
+        if survey.control and not any(model.placement.scaled_by == "control" for model in models):
+            raise EstimationError(
+                "Too few control points were found in the model. It takes two, or one beside GPS, "
+                "each with two marks that agree in registered photos."
+            )
+        if store:
+            _store_calibration(store, [model.placement.scene for model in models])
+        write_results(job, replace(matched, left_out=matched.left_out | mapping.left_out), models, survey)
+
+
+def _survey(photos: list[Photo], options: Options) -> Survey:
+    if options.crs:
+        reference_system(options.crs)
+    return make_survey(
+        photos,
+        read_control(Path(options.gcp)) if options.gcp else None,
+        check=options.check,
+        distances=options.distances,
+        gps=options.gps,
+        gps_accuracy_m=options.gps_accuracy_m,
+        control_accuracy_m=options.gcp_accuracy_m,
+    )
+
+
+def _claim_database(ledger: Ledger) -> Path:
+    path = ledger.folder / DATABASE_FILE
+    try:
+        check_is_store(path)
+    except InputError as error:
+        if not ledger.overwrite:
+            raise InputError(f"{error} Choose another folder, or pass --overwrite to replace it.") from error
+        for suffix in "-wal", "-shm", "-journal", "":
+            path.with_name(path.name + suffix).unlink(missing_ok=True)
+    return path
+
+
+def _placed(scene: Scene, matched: Matched, survey: Survey, job: Job) -> Model:
+    """A scene of the mapper's in its place, with its uncertainty, and numbered as in the database."""
+    rows = np.asarray(scene.photo_ids)
+    photos = [matched.photos[row] for row in rows]
+    placement = georeference(scene, photos, survey)
+    job.stopwatch.lap("georeferencing")
+    uncertainty = Uncertainty.of(*placement.problem or (placement.scene, adjustment_options(scene, photos)))
+    job.stopwatch.lap("uncertainty")
+    camera_ids = np.array(matched.camera_ids)[rows[np.unique(scene.camera_of_photo, return_index=True)[1]]]
+    numbered = replace(
+        placement.scene,
+        photo_ids=np.array(matched.photo_ids)[rows],
+        camera_ids=camera_ids if len(set(camera_ids)) == len(camera_ids) else None,
+    )
+    return Model(rows, replace(placement, scene=numbered), uncertainty)
+
+
+def _store_calibration(store: Store, scenes: list[Scene]) -> None:
+    for scene in scenes:
+        assert scene.camera_ids is not None and scene.photo_ids is not None
+        store.write_calibration(
+            dict(zip(scene.camera_ids.tolist(), scene.cameras, strict=True)),
+            dict(zip(scene.photo_ids.tolist(), scene.camera_ids[scene.camera_of_photo].tolist(), strict=True)),
+        )

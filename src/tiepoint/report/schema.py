@@ -1,0 +1,101 @@
+"""The content of report.json, which report.html shows. Lengths are in the model's unit; null stands for unknown."""
+
+from typing import Literal, TypedDict
+
+FORMAT_VERSION = 1
+
+
+class PhotoFacts(TypedDict):
+    name: str
+    left_out: str | None  # the reason and a remedy
+    keypoints: int
+    model: int | None
+    camera: int | None  # a row of its model's cameras
+    observations: int
+    error_px: float | None  # the mean reprojection error
+    position: list[float] | None
+    position_sigma: float | None  # along the least certain direction
+    rotation_sigma_deg: float | None
+
+
+class CameraFacts(TypedDict):
+    model: str
+    width: int
+    height: int
+    device: str
+    photos: int
+    names: list[str]
+    params: list[float]
+    sigmas: list[float]  # 0 for a parameter that was held fixed
+
+
+class WeakLink(TypedDict):
+    """The best link between two parts of a model, where even that is thin."""
+
+    photos: list[str]
+    shared_points: int
+    photos_beyond: int  # in the smaller part
+    advice: str
+
+
+class Residual(TypedDict):
+    """The model minus a measurement, in metres: east, north and up, or the length of a known distance."""
+
+    name: str
+    kind: Literal["gps", "control", "check", "distance"]
+    residual_m: list[float | None]
+    flagged: bool  # as a blunder, and kept out of the fit
+
+
+class MarkFacts(TypedDict):
+    label: str
+    photo: str
+    error_px: float | None
+    flagged: bool
+
+
+class Origin(TypedDict):
+    latitude_deg: float
+    longitude_deg: float
+    height_m: float
+
+
+class FrameFacts(TypedDict):
+    """z is always up. With an origin, x is east and y north."""
+
+    unit: Literal["m", "arbitrary"]
+    scaled_by: Literal["control", "gps", "distance"] | None
+    origin: Origin | None  # on WGS 84
+    proj: str | None  # the PROJ pipeline from longitude, latitude and height to the model
+    crs: str | None  # what a survey export uses unless told otherwise
+
+
+class ModelFacts(TypedDict):
+    folder: str
+    photos: int
+    points: int
+    observations: int
+    error_px: float
+    error_bin_px: float
+    error_counts: list[int]  # the last bin holds all larger errors too
+    cameras: list[CameraFacts]
+    weak_links: list[WeakLink]
+    frame: FrameFacts
+    gauge: str  # what the uncertainties are relative to
+    residuals: list[Residual]
+    rms_m: dict[str, float]  # of the residuals of each kind that are not flagged
+    marks: list[MarkFacts]
+
+
+class Report(TypedDict):
+    format_version: int
+    failure: str | None  # why there is no model
+    warnings: list[str]
+    photo_folder: str | None  # absolute, or relative to the output folder
+    mask_folder: str | None
+    has_database: bool  # False where the matches came from another tool's
+    registered: int  # photos in any model
+    models: list[ModelFacts]
+    photos: list[PhotoFacts]
+    pairs: list[list[int]]  # two rows of `photos`, and their number of verified matches
+    seconds: dict[str, float]

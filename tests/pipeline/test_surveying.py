@@ -1,0 +1,184 @@
+"""GPS, control points and distances, on a rendered flight over flat ground."""
+
+import csv
+import shutil
+
+import numpy as np
+import pyproj
+import pytest
+from photographs import GEODETIC_FROM_WORLD, SITE_CRS, add_exif, in_crs, marks_of, position_errors
+from scipy.spatial.transform import Rotation
+
+import tiepoint as tp
+from tiepoint.formats.ply import read_ply_points
+from tiepoint.geometry.pose import centres_of
+from tiepoint.pipeline.captures import survey, write_photos
+from tiepoint.pipeline.renderer import World
+
+# Looking straight down on flat ground, radial distortion and a dome cannot be told apart (James and Robson 2014).
+CAMERA = tp.Camera("RADIAL", 400, 300, [420, 200, 150, -0.06, 0])
+POSES = survey(3, 6, step_m=9, shake_deg=0)
+SHAKEN = survey(3, 6, step_m=9, shake_deg=4)
+TARGETS = np.array([(-20, -9, 0), (20, -10, 0), (21, 9, 0), (-19, 10, 0), (1, 1, 0), (-8, -5, 0), (10, 4, 0)], float)
+
+
+@pytest.fixture(scope="module")
+def flights(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("flights")
+    write_photos(folder / "level", World(house_height_m=0), CAMERA, POSES)
+    write_photos(folder / "shaken", World(), CAMERA, SHAKEN)
+    return folder
+
+
+@pytest.fixture
+def flight(flights, tmp_path):
+    return shutil.copytree(flights / "shaken", tmp_path / "photos")
+
+
+def add_gps(folder, positions):
+    for path, position in zip(sorted(folder.iterdir()), positions, strict=True):
+        if np.isfinite(position).all():
+            add_exif(path, gps=GEODETIC_FROM_WORLD.transform(*position))
+
+
+def control_rows(poses, rng, crs=SITE_CRS):
+    return [
+        [*place, *(pixel + rng.normal(0, 0.2, 2)), f"{photo:04d}.jpg", f"g{number}"]
+        for number, (target, place) in enumerate(zip(TARGETS, in_crs(TARGETS, crs), strict=True))
+        for photo, pixel in marks_of(target, CAMERA, poses)[:4]
+    ]
+
+
+def write_control(path, rows, crs=SITE_CRS):
+    path.write_text("\n".join([crs, *(" ".join(map(str, row)) for row in rows)]))
+    return path
+
+
+def in_world(result, points):
+    """By the pipeline that the report records, and PROJ alone."""
+    recorded = pyproj.Transformer.from_pipeline(result.report["models"][0]["frame"]["proj"])
+    geodetic = recorded.transform(*points.T, direction="INVERSE")
+    return np.transpose(GEODETIC_FROM_WORLD.transform(*geodetic, direction="INVERSE"))
+
+
+def misses(result, poses=SHAKEN):
+    return np.linalg.norm(in_world(result, result.scene.centres) - centres_of(poses), axis=1)
+
+
+def flagged(result, key="residuals"):
+    return [row for row in result.report["models"][0][key] if row["flagged"]]
+
+
+def test_gps_with_gaps_and_a_bad_fix(flight, tmp_path, rng):
+    fixes = centres_of(SHAKEN) + rng.normal(0, 0.5, (18, 3))
+    fixes[[2, 9]], fixes[5, 0] = np.nan, fixes[5, 0] + 100
+    add_gps(flight, fixes)
+    add_exif(flight / "0002.jpg", gps=(0, 0, 0))
+    result = tp.reconstruct(flight, tmp_path / "out")
+    assert result.report["models"][0]["frame"]["scaled_by"] == "gps"
+    assert [row["name"] for row in flagged(result)] == ["0005.jpg"] and "0005.jpg" in result.report["warnings"][0]
+    assert misses(result).mean() < 0.6 and position_errors(result.scene, SHAKEN).mean() < 0.03
+
+
+@pytest.mark.parametrize("noise_m", [0, 40])
+def test_gps_that_is_stuck_or_coarser_than_the_scene_claims_nothing(photos, village_job, tmp_path, rng, noise_m):
+    add_gps(photos, rng.normal(0, noise_m, (8, 3)))
+    result = tp.reconstruct(photos, tmp_path / "out")
+    assert result.report["models"][0]["frame"]["unit"] == "arbitrary" and "not used" in result.report["warnings"][0]
+    assert position_errors(result.scene).mean() < 1.2 * position_errors(village_job.scene).mean()
+
+
+def test_control_with_a_wrong_mark_a_wrong_coordinate_and_a_missing_height(flight, tmp_path, rng):
+    add_gps(flight, centres_of(SHAKEN) + rng.normal(0, 0.5, (18, 3)) + (4, -3, 25))
+    rows = control_rows(SHAKEN, rng)
+    for row in rows:
+        row[2] = np.nan if row[6] == "g1" else row[2]
+        row[0] += 9 * (row[6] == "g5")
+    wrong = next(row for row in rows if row[6] == "g4")
+    wrong[3] += 30
+    result = tp.reconstruct(flight, tmp_path / "out", gcp=write_control(tmp_path / "gcp.txt", rows), check=["g6"])
+    assert [(mark["label"], mark["photo"]) for mark in flagged(result, "marks")] == [("g4", wrong[5])]
+    assert [row["name"] for row in flagged(result)] == ["g5"]
+    residuals = {row["name"]: row for row in result.report["models"][0]["residuals"]}
+    assert residuals["g1"]["residual_m"][2] is None
+    assert residuals["g6"]["kind"] == "check" and np.linalg.norm(residuals["g6"]["residual_m"]) < 0.15
+    assert np.median(np.abs(in_world(result, result.scene.points)[:, 2])) < 0.1 and misses(result).mean() < 0.4
+
+    sound = write_control(
+        tmp_path / "gcp.txt", [row for row in rows if row is not wrong and row[6] not in ("g5", "g6")]
+    )
+    without = tp.reconstruct(flight, tmp_path / "sound", gcp=sound)
+    np.testing.assert_allclose(misses(without), misses(result), atol=0.01)
+
+
+def dome_m(points):
+    """The height of the paraboloid through the ground, where the site is 54 m long."""
+    centred = points - np.median(points, axis=0)
+    x, y, z = (centred @ np.linalg.svd(centred, full_matrices=False)[2].T).T
+    curvature = np.linalg.lstsq(np.column_stack([x**2 + y**2, x, y, np.ones_like(x)]), z)[0][0]
+    return abs(curvature) * 27**2
+
+
+@pytest.mark.parametrize("by", ["gps", "control"])
+def test_priors_flatten_the_ground_where_a_similarity_cannot(flights, tmp_path, rng, by):
+    photos = shutil.copytree(flights / "level", tmp_path / "photos")
+    free = tp.reconstruct(photos, tmp_path / "out").scene
+    bent = dome_m(free.points * 45 / np.linalg.norm(free.centres[5] - free.centres[0]))
+    options = {"gcp": write_control(tmp_path / "gcp.txt", control_rows(POSES, rng))} if by == "control" else {}
+    if by == "gps":
+        add_gps(photos, centres_of(POSES) + rng.normal(0, 0.03, (18, 3)))
+    held = dome_m(tp.reconstruct(photos, tmp_path / "out", **options).scene.points)
+    assert held < min(0.15, bent / 3)
+
+
+def test_cameras_and_points_come_out_in_the_users_system(flight, tmp_path, rng):
+    (flight / "0000.jpg").rename(flight / "=0000.jpg")
+    result = tp.reconstruct(
+        flight, tmp_path / "out", gcp=write_control(tmp_path / "gcp.txt", control_rows(SHAKEN, rng))
+    )
+    np.testing.assert_allclose(
+        read_ply_points(result.folder / "survey" / "points.ply"), in_crs(in_world(result, result.scene.points)), 0, 1e-4
+    )
+    tp.export_model(result.folder, tmp_path / "other", "survey", crs="EPSG:32718")
+    *rows, first = list(csv.reader((tmp_path / "other" / "cameras.csv").read_text().splitlines()))[1:]
+    assert first[0] == "'=0000.jpg"
+    table, points = np.array([row[1:] for row in rows], float), read_ply_points(tmp_path / "other" / "points.ply")
+    seen = result.scene.photo_index == 0
+    right, up, back = Rotation.from_euler("XYZ", table[0, 3:], degrees=True).inv().apply(points - table[0, :3]).T
+    pixels = result.scene.cameras[0].project(np.column_stack([right, -up, -back]))[result.scene.point_index[seen]]
+    assert np.median(np.linalg.norm(pixels - result.scene.pixels[seen], axis=1)) < 0.6
+
+    tp.export_model(result.folder, tmp_path / "other", "survey", crs="EPSG:4326")
+    degrees = np.loadtxt(tmp_path / "other" / "points.csv", delimiter=",", skiprows=1)[:, :2]
+    np.testing.assert_allclose(degrees, in_crs(in_world(result, result.scene.points), "EPSG:4326")[:, :2], 0, 2e-9)
+
+
+def test_a_distance_between_marks_sets_the_scale(flight, tmp_path, rng):
+    rows = [["NaN"] * 3 + row[3:] for row in control_rows(SHAKEN, rng)]
+    span = "g0", "g2", np.linalg.norm(TARGETS[0] - TARGETS[2])
+    result = tp.reconstruct(flight, tmp_path / "out", gcp=write_control(tmp_path / "m.txt", rows, ""), distances=[span])
+    assert result.report["models"][0]["frame"]["unit"] == "m"
+    assert np.linalg.norm(result.scene.centres[5] - result.scene.centres[0]) == pytest.approx(45, rel=0.003)
+
+
+def test_a_distance_outweighs_gps(flight, tmp_path, rng):
+    add_gps(flight, 1.02 * centres_of(SHAKEN) + rng.normal(0, 1, (18, 3)))
+    centres = tp.reconstruct(flight, tmp_path / "out", distances=[("0000.jpg", "0005", 45)]).scene.centres
+    assert np.linalg.norm(centres[5] - centres[0]) == pytest.approx(45, rel=0.002)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "options", "message"),
+    [
+        (lambda rows: [[row[1], row[0], *row[2:]] for row in rows], {}, "east"),
+        (lambda rows: [[*row[:3], 4 * row[3], *row[4:]] for row in rows], {}, "resized"),
+        (lambda rows: [[*row[:5], "other.jpg"] for row in rows], {}, "other.jpg"),
+        (lambda rows: [row for row in rows if row[6] == "g0"], {}, "two marks"),
+        (lambda rows: rows, {"check": ["g9"]}, "g9"),
+        (lambda rows: rows, {"distances": [("g0", "0001.jpg", 3)]}, "two photos"),
+    ],
+)
+def test_unusable_control_is_explained(flights, tmp_path, rng, spoil, options, message):
+    gcp = write_control(tmp_path / "gcp.txt", spoil(control_rows(SHAKEN, rng)))
+    with pytest.raises(tp.Error, match=message):
+        tp.reconstruct(flights / "shaken", flights / "out", gcp=gcp, **options)
