@@ -100,7 +100,70 @@ def similarity(rng, count, size=3, name="Similarity"):
     return transformed(getattr(tp.models, name)(), matrix, rng.uniform(0, 10, (count, size)), 0.01)
 
 
+def affine(rng, count, size=2):
+    matrix = np.eye(size + 1)
+    matrix[:size] += rng.normal(0, 0.3, (size, size + 1))
+    return transformed(tp.models.Affine(), matrix, rng.uniform(0, 10, (count, size)), 0.01)
+
+
+def linear(rng, count, size=1):
+    x, truth = rng.uniform(0, 10, (count, size)), rng.uniform(0.5, 2, size + 1)
+    return Case(tp.models.Linear(), x[:, 0] if size == 1 else x, x @ truth[:-1] + truth[-1], truth, 0.02)
+
+
+def polynomial(rng, count):
+    x, truth = rng.uniform(-2, 3, count), rng.uniform(0.5, 2, 4)
+    return Case(tp.models.Polynomial(3), x, np.polyval(truth, x), truth, 0.02)
+
+
+def decay(x, params):
+    return params[0] * np.exp(-params[1] * x) + params[2]
+
+
+def curve(rng, count):
+    x, truth = rng.uniform(0, 5, count), rng.uniform(0.8, 1.5, 3) * [5, 1, 1]
+    return Case(tp.models.Curve(decay, [4, 0.7, 0]), x, decay(x, truth), truth, 0.01)
+
+
+def flat(rng, count, size=2):
+    normal, offset = largest_positive(unit(rng.normal(size=size))), rng.uniform(1, 3)
+    points = rng.uniform(-5, 5, (count, size))
+    points -= np.outer(points @ normal + offset, normal)
+    return Case(tp.models.Line() if size == 2 else tp.models.Plane(), points, None, np.append(normal, offset), 0.01)
+
+
+def round_shape(rng, count, size=2):
+    centre, radius = rng.normal(0, 3, size), rng.uniform(2, 4)
+    points = centre + radius * unit(rng.normal(size=(count, size)))
+    return Case(tp.models.Circle() if size == 2 else tp.models.Sphere(), points, None, np.append(centre, radius), 0.003)
+
+
+def solve_line(x, y):
+    slope = (y[1] - y[0]) / (x[1] - x[0])
+    return slope, y[0] - slope * x[0]
+
+
+def line_residual(params, x, y):
+    return y - params[0] * x - params[1]
+
+
+def custom(rng, count, jit=True):
+    return linear(rng, count)._replace(model=tp.models.Custom(solve_line, line_residual, 2, jit=jit))
+
+
 CASES = {
+    "linear": linear,
+    "linear-3": lambda rng, count: linear(rng, count, 3),
+    "polynomial": polynomial,
+    "curve": curve,
+    "custom": custom,
+    "custom-interpreted": lambda rng, count: custom(rng, count, jit=False),
+    "line": flat,
+    "plane": lambda rng, count: flat(rng, count, 3),
+    "circle": round_shape,
+    "sphere": lambda rng, count: round_shape(rng, count, 3),
+    "affine-2d": affine,
+    "affine-3d": lambda rng, count: affine(rng, count, 3),
     "rigid-2d": lambda rng, count: similarity(rng, count, 2, "Rigid"),
     "rigid-3d": lambda rng, count: similarity(rng, count, 3, "Rigid"),
     "similarity-2d": lambda rng, count: similarity(rng, count, 2),

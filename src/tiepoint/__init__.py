@@ -22,6 +22,9 @@ if TYPE_CHECKING:
     from tiepoint.estimation.fit import fit as fit
     from tiepoint.estimation.prior import Prior as Prior
     from tiepoint.estimation.ransac import ransac as ransac
+    from tiepoint.estimation.result import Fit as Fit
+    from tiepoint.estimation.several import ransac_all as ransac_all
+    from tiepoint.estimation.several import ransac_batch as ransac_batch
     from tiepoint.formats.scenes import read_scene as read_scene
     from tiepoint.formats.scenes import write_scene as write_scene
     from tiepoint.geometry.camera import Camera as Camera
@@ -48,6 +51,9 @@ _MODULE_OF = {
     "models": "models",
     "fit": "estimation.fit",
     "ransac": "estimation.ransac",
+    "ransac_all": "estimation.several",
+    "ransac_batch": "estimation.several",
+    "Fit": "estimation.result",
     "Prior": "estimation.prior",
     "Camera": "geometry.camera",
     "Scene": "scene.scene",

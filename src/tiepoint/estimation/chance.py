@@ -5,14 +5,16 @@ import math
 import numpy as np
 
 from tiepoint.arrays import Floats
-from tiepoint.estimation.model import Problem
+from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.sampling import random_below
 from tiepoint.estimation.table import measure
 from tiepoint.jit import kernel
 
 MIN_EVIDENCE = math.log(100)  # chance would give such a consensus in one data set of a hundred
-_QUICK_MISMATCHES, _THOROUGH_MISMATCHES = 128, 8192
-_SURROUNDINGS = (4.0, 2.0, 1.0, 0.5, 0.25)  # widths to compare a consensus with, in spreads of the data
+_MISMATCHES = (128, 8192)  # a few trials settle most cases
+_CLEAR_MAJORITY, _NEARLY_ALL = 0.6, 0.95
+_NARROWEST, _WIDEST = 0.25, 16.0  # the surroundings that a consensus is compared with, in spreads of the data
+_SURVEYED_ROWS = 2048
 _UNEVENNESS = 1.4  # how much denser formless data may be at the model than around it
 
 
@@ -21,30 +23,41 @@ def is_testable(problem: Problem) -> bool:
     return problem.count > 3 * problem.compiled.minimal + 2
 
 
-def beats_chance(problem: Problem, params: Floats, distances: Floats, inliers: int, threshold: float) -> bool:
+def beats_chance(problem: Problem, params: Floats, distances: Floats, threshold: float, *, is_given: bool) -> bool:
+    """`is_given` says that the threshold is the caller's word on the noise, not an estimate from the same data."""
     if not is_testable(problem):
         return True
+    inliers, minimal = int(np.count_nonzero(distances <= threshold)), problem.compiled.minimal
     if problem.model.is_matching:
-        if _evidence_of_matches(problem, params, inliers, threshold, _QUICK_MISMATCHES) > MIN_EVIDENCE:
-            return True
-    elif 2 * inliers > problem.count + problem.compiled.minimal:
-        return True  # the threshold is the caller's word on the noise, and most of the data agrees to within it
-    return evidence(problem, params, distances, threshold) > MIN_EVIDENCE
+        evidence = (_evidence_of_matches(problem, params, inliers, threshold, trials) for trials in _MISMATCHES)
+        return any(each > MIN_EVIDENCE for each in evidence)
+    if is_given and inliers - minimal > _CLEAR_MAJORITY * (problem.count - minimal):
+        return True
+    if _evidence_of_contrast(problem, distances, inliers, threshold) > MIN_EVIDENCE:
+        return True
+    is_plain_regression = problem.model.is_regression and inliers >= _NEARLY_ALL * problem.count
+    return is_plain_regression and _evidence_of_trend(problem, distances, threshold) > MIN_EVIDENCE
 
 
-def evidence(problem: Problem, params: Floats, distances: Floats, threshold: float) -> float:
-    """Minus the logarithm of how many models with this much support formless data would hold."""
-    inliers = int(np.count_nonzero(distances <= threshold))
-    if problem.model.is_matching:
-        return _evidence_of_matches(problem, params, inliers, threshold, _THOROUGH_MISMATCHES)
-    # Formless data is about as dense beside the model as on it. Look as far as the nearer half of the outliers.
-    spread = problem.spread()
-    for width in _SURROUNDINGS:
-        around = int(np.count_nonzero(distances <= width * spread))
-        if 2 * (around - inliers) <= problem.count - inliers:
-            break
-    chance = _UNEVENNESS * (threshold / (width * spread)) ** problem.compiled.residual_size
-    return _surprise(problem, inliers, around, chance)
+def _evidence_of_contrast(problem: Problem, distances: Floats, inliers: int, threshold: float) -> float:
+    """Formless data is about as dense beside the model as on it. Look as far as the nearer half of the outliers."""
+    outliers = distances[:: 1 + problem.count // _SURVEYED_ROWS]
+    outliers = np.sort(outliers[outliers > threshold])
+    reach = outliers[(len(outliers) - 1) // 2] / problem.spread if len(outliers) else 0.0
+    width = problem.spread * min(max(reach, _NARROWEST, inliers / problem.count), _WIDEST)
+    chance = _UNEVENNESS * (threshold / width) ** problem.compiled.residual_size
+    return _surprise(problem, inliers, int(np.count_nonzero(distances <= width)), chance)
+
+
+def _evidence_of_trend(problem: Problem, distances: Floats, threshold: float) -> float:
+    """A weak trend forms no narrow band, but still explains y better than a constant does (a likelihood ratio)."""
+    inliers = distances <= threshold
+    y, weights = problem.inputs()[1][inliers], problem.data[-1, : problem.count][inliers] ** 2
+    about_mean = float(weights @ ((y - weights @ y / weights.sum()) ** 2).sum(axis=1))
+    about_model = float(distances[inliers] @ distances[inliers])
+    if not 0 < about_model < about_mean:
+        return 0.0 if about_model else math.inf
+    return (y.size - problem.compiled.freedom) / 2 * math.log(about_mean / about_model) - problem.compiled.freedom
 
 
 def _evidence_of_matches(problem: Problem, params: Floats, inliers: int, threshold: float, trials: int) -> float:
@@ -57,6 +70,7 @@ def _evidence_of_matches(problem: Problem, params: Floats, inliers: int, thresho
 
 
 def _surprise(problem: Problem, inliers: int, rows: int, chance: float) -> float:
+    """Minus the logarithm of how many models with this much support formless data would hold."""
     minimal = problem.compiled.minimal
     hits, trials = inliers - minimal, rows - minimal
     log_models = _log_choose(problem.count, minimal)

@@ -108,7 +108,7 @@ def score(
 ) -> tuple[float, float]:
     """The gain and the number of inliers, with squared residuals in `out`; zeros once the gain cannot reach `bar`."""
     gains = inliers = splat(0.0, LANES)
-    first, rows = 0, _FIRST_LOOK_ROWS if model.block_rows == BLOCK_ROWS else model.block_rows
+    first, rows = 0, _FIRST_LOOK_ROWS * model.block_rows // BLOCK_ROWS
     while first < count:
         last = min(first + rows, count)
         call_evaluate(model.evaluator, (model.constants, params, data, first, last, block, False))

@@ -1,20 +1,29 @@
 """From whatever arrays the caller has to a checked problem."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Floats
-from tiepoint.errors import InputError
+from tiepoint.errors import EstimationError, InputError
 from tiepoint.estimation.compiled import padded
-from tiepoint.estimation.model import Model, Problem
+from tiepoint.estimation.model import Model
+from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import fill_table
 
 MAX_ROWS = 1 << 31
 
 
-def make_problem(model: Model, a: ArrayLike, b: ArrayLike | None, sigma: ArrayLike | None) -> Problem:
+class TooFewRowsError(InputError, EstimationError):
+    """Bad input to one caller, and to another just a data set that holds no answer."""
+
+
+def make_problem(
+    model: Model, a: ArrayLike, b: ArrayLike | None, sigma: ArrayLike | None, *, has_prior: bool = False
+) -> Problem:
     """Check the data, and put its usable rows in the engine's table."""
-    first, second = _checked_inputs(model, a, b)
+    model, first, second = _checked_inputs(model, a, b)
     widths = first.shape[1], second.shape[1]
     compiled = model.compile(*widths)
     first, second = model.columns(first, second)
@@ -22,9 +31,11 @@ def make_problem(model: Model, a: ArrayLike, b: ArrayLike | None, sigma: ArrayLi
     given, usable = len(first), None
     while True:
         count, columns = len(first), first.shape[1] + second.shape[1]
-        if count < compiled.minimal:
+        if count < (1 if has_prior else compiled.minimal):
             dropped = f" usable ones ({given - count} more have missing values)" if count < given else ""
-            raise InputError(f"Too few rows: {model.name} needs at least {compiled.minimal}, and got {count}{dropped}.")
+            raise TooFewRowsError(
+                f"Too few rows: {model.name} needs at least {compiled.minimal}, and got {count}{dropped}."
+            )
         frame, data = np.empty((2, columns)), np.empty((columns + 1, padded(count)))
         if not fill_table(first, second, model.scaling, frame, data) and (sigmas is None or np.isfinite(sigmas).all()):
             break
@@ -66,9 +77,11 @@ def as_rows(values: ArrayLike, name: str) -> Floats:
     return array if array.flags.carray else np.array(array, order="C")
 
 
-def _checked_inputs(model: Model, a: ArrayLike, b: ArrayLike | None) -> tuple[Floats, Floats]:
+def _checked_inputs(model: Model, a: ArrayLike, b: ArrayLike | None) -> tuple[Model, Floats, Floats]:
     if not isinstance(model, Model):
         raise InputError(f"The model must be an instance such as tiepoint.models.Line(), not {model!r}.")
+    a, b = as_numbers(a, "The data"), None if b is None else as_numbers(b, "The data")
+    model = model.bound_to(a, b)
     names = model.inputs
     if len(names) != (1 if b is None else 2):
         raise InputError(f"{model.name} takes {('one array', 'two arrays')[len(names) - 1]}: {' and '.join(names)}.")
@@ -76,13 +89,15 @@ def _checked_inputs(model: Model, a: ArrayLike, b: ArrayLike | None) -> tuple[Fl
     second = np.empty((len(first), 0)) if b is None else as_rows(b, names[1])
     if len(first) != len(second):
         raise InputError(f"{names[0]} has {len(first)} rows and {names[1]} has {len(second)}; they must pair up.")
-    if not 0 < len(first) < MAX_ROWS:
-        raise InputError(f"Too {'many' if len(first) else 'few'} rows: {names[0]} has {len(first)}.")
+    if not len(first):
+        raise TooFewRowsError(f"Too few rows: {names[0]} is empty.")
+    if len(first) >= MAX_ROWS:
+        raise InputError(f"{names[0]} has {len(first)} rows, and the limit is {MAX_ROWS}.")
     if model.widths and (first.shape[1], second.shape[1]) not in model.widths:
         allowed = ", or ".join(" and ".join(f"n×{width}" for width in each if width) for each in model.widths)
         got = " and ".join(f"{len(each)}×{each.shape[1]}" for each in (first, second)[: len(names)])
         raise InputError(f"{model.name} takes {' and '.join(names)} as {allowed}, not {got}.")
-    return first, second
+    return model, first, second
 
 
 def _checked_sigma(sigma: ArrayLike, rows: int) -> Floats:
@@ -90,6 +105,18 @@ def _checked_sigma(sigma: ArrayLike, rows: int) -> Floats:
     if sigmas.size not in (1, rows) or (sigmas <= 0).any():
         raise InputError(f"sigma must be one positive number, or one for each of the {rows} rows.")
     return np.broadcast_to(sigmas, rows).copy()
+
+
+def adopted(problem: Problem, values: ArrayLike, name: str) -> tuple[Floats, Floats]:
+    """Parameters from the caller, in their published shape and as the engine's."""
+    published, model = as_numbers(values, name), problem.model
+    with np.errstate(all="ignore"):
+        shape = model.publish(np.ones(problem.compiled.param_count), problem).shape
+        if published.size == math.prod(shape) and np.isfinite(published).all():
+            params = model.adopt(published.reshape(shape), problem)
+            if np.isfinite(params).all():
+                return published.reshape(shape), params
+    raise InputError(f"{name} must be a valid set of parameters for {model.name}, of the shape {shape}.")
 
 
 def positive(value: float, name: str) -> float:

@@ -4,8 +4,8 @@ import numpy as np
 
 from tiepoint.arrays import Floats
 from tiepoint.estimation.losses import GEMAN_MCCLURE, SQUARED
-from tiepoint.estimation.model import Problem
 from tiepoint.estimation.posterior import descend
+from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.refinement import Loss
 
 _SCALE_THRESHOLDS = 0.7

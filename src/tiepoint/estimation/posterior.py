@@ -1,4 +1,4 @@
-"""Levenberg-Marquardt from Python: for data worth several threads, and for a prior on the published parameters."""
+"""Levenberg-Marquardt from Python, for data worth several threads and for priors; and the covariance at its end."""
 
 from typing import NamedTuple
 
@@ -6,18 +6,22 @@ import numpy as np
 
 from tiepoint.arrays import Floats
 from tiepoint.estimation.levenberg_marquardt import Summary, minimise
-from tiepoint.estimation.model import ROWS_PER_TASK, Problem
+from tiepoint.estimation.problem import ROWS_PER_TASK, Problem
 from tiepoint.estimation.refinement import Loss, damped_step, first_damping, normal_equations, refine
 
+DIFFERENCE_STEP = 1e-5  # in the table's frame, where parameters are about one
 _FIRM_PIVOT = 1e-10
-_DIFFERENCE_STEP = 1e-4  # in the table's frame, where parameters are about one
+_MIN_EIGENVALUE = 1e-14  # of the correlation of the normal equations; below it, rounding is all there is
 
 
 class Belief(NamedTuple):
-    """A prior in the units of the cost, so that its residual is `whitening @ difference(params, mean)`."""
+    """A prior whose residual is `whitening @ difference(params, mean)`."""
 
     mean: Floats
     whitening: Floats
+
+    def times(self, factor: float) -> "Belief":
+        return Belief(self.mean, self.whitening * factor)
 
 
 class Descent(NamedTuple):
@@ -32,29 +36,10 @@ def descend(
     if belief is None and problem.count <= ROWS_PER_TASK:
         summary, pivot = refine(problem.compiled, params, problem.data, problem.count, loss, max_steps, tolerance)
     else:
-        posterior = _Posterior(problem, params, loss, belief)
+        posterior = Posterior(problem, params, loss, belief)
         summary = minimise(posterior, max_steps, tolerance, first_damping(problem.compiled))
         pivot = posterior.solve(0.0)[1]
     return Descent(summary, pivot > _FIRM_PIVOT)
-
-
-def system_at(problem: Problem, params: Floats, loss: Loss, belief: Belief | None = None) -> Floats:
-    """The normal equations of all rows and the prior, laid out as by `normal_equations`."""
-    size = problem.compiled.freedom + 1
-
-    def of_rows(start: int, stop: int) -> Floats:
-        system = np.empty((size, size))
-        normal_equations(problem.compiled, params, problem.data, start, stop, loss, system)
-        return system
-
-    system = np.sum(problem.in_pieces(of_rows), axis=0)
-    if belief is not None:
-        miss = problem.model.difference(problem.model.publish(params, problem), belief.mean)
-        lines = belief.whitening @ np.column_stack([miss, published_jacobian(problem, params, belief.mean)])
-        prior = np.tril(lines.T @ lines)
-        prior[0, 0] /= 2
-        system += prior
-    return system
 
 
 def published_jacobian(problem: Problem, params: Floats, reference: Floats) -> Floats:
@@ -66,15 +51,42 @@ def published_jacobian(problem: Problem, params: Floats, reference: Floats) -> F
     def at(delta: Floats) -> Floats:
         return model.difference(model.publish(problem.moved(params, delta), problem), reference)
 
-    steps = _DIFFERENCE_STEP * np.eye(problem.compiled.freedom)
-    return np.column_stack([at(step) - at(-step) for step in steps]) / (2 * _DIFFERENCE_STEP)
+    steps = DIFFERENCE_STEP * np.eye(problem.compiled.freedom)
+    return np.column_stack([at(step) - at(-step) for step in steps]) / (2 * DIFFERENCE_STEP)
 
 
-class _Posterior:
-    def __init__(self, problem: Problem, params: Floats, loss: Loss, belief: Belief | None) -> None:
+class Posterior:
+    """The rows and the prior as one least-squares problem. `system` is laid out as by `normal_equations`.
+
+    It is expressed along the prior's own axes, where a tight prior cannot drown the data in rounding.
+    """
+
+    def __init__(self, problem: Problem, params: Floats, loss: Loss, belief: Belief | None = None) -> None:
         self.problem, self.params, self.loss, self.belief = problem, params, loss, belief
-        self.system = system_at(problem, params, loss, belief)
+        self.axes = np.eye(problem.compiled.freedom + 1)
+        if belief is not None:
+            self.axes[1:, 1:] = np.linalg.svd(self._prior_lines(params, belief)[:, 1:])[2].T
+        self.system = self._system_at(params)
         self.scaling, self.delta = np.zeros((2, problem.compiled.freedom))
+
+    def _prior_lines(self, params: Floats, belief: Belief) -> Floats:
+        miss = self.problem.model.difference(self.problem.model.publish(params, self.problem), belief.mean)
+        return belief.whitening @ np.column_stack([miss, published_jacobian(self.problem, params, belief.mean)])
+
+    def _system_at(self, params: Floats) -> Floats:
+        def of_rows(start: int, stop: int) -> Floats:
+            system = np.empty_like(self.axes)
+            normal_equations(self.problem.compiled, params, self.problem.data, start, stop, self.loss, system)
+            return system
+
+        system = np.sum(self.problem.in_pieces(of_rows), axis=0)
+        system += np.tril(system, -1).T
+        if self.belief is None:
+            return system
+        lines = self._prior_lines(params, self.belief) @ self.axes
+        prior = lines.T @ lines
+        prior[0, 0] /= 2
+        return self.axes.T @ system @ self.axes + prior
 
     def solve(self, damping: float) -> tuple[float, float]:
         return damped_step(self.system, damping, self.scaling, np.empty_like(self.system), self.delta)
@@ -84,8 +96,8 @@ class _Posterior:
 
     def propose(self, damping: float) -> tuple[float, float]:
         gain, _ = self.solve(damping)
-        self.candidate = self.problem.moved(self.params, self.delta)
-        self.candidate_system = system_at(self.problem, self.candidate, self.loss, self.belief)
+        self.candidate = self.problem.moved(self.params, self.axes[1:, 1:] @ self.delta)
+        self.candidate_system = self._system_at(self.candidate)
         return self.candidate_system[0, 0], gain
 
     def accept(self) -> None:
@@ -93,3 +105,12 @@ class _Posterior:
 
     def proceeds(self, iteration: int, cost: float) -> bool:
         return True
+
+    def deviations(self) -> tuple[Floats, Floats]:
+        """Steps of one sigma along independent directions, as columns; and the directions that nothing determines."""
+        sizes = np.sqrt(self.system.diagonal()[1:])
+        sizes[sizes == 0] = 1.0
+        values, vectors = np.linalg.eigh(np.nan_to_num(self.system[1:, 1:] / np.outer(sizes, sizes)))
+        is_fixed, axes = values > _MIN_EIGENVALUE, self.axes[1:, 1:] / sizes
+        free = np.where(np.abs(vectors[:, ~is_fixed]) > 1e-5, vectors[:, ~is_fixed], 0.0)
+        return axes @ vectors[:, is_fixed] / np.sqrt(values[is_fixed]), axes @ free

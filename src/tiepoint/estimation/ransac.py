@@ -1,16 +1,25 @@
 """`ransac`: the model that most of the data agrees on."""
 
+import math
+import secrets
+
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tiepoint.arrays import Floats, Integers
 from tiepoint.errors import EstimationError, InputError
-from tiepoint.estimation.chance import beats_chance
-from tiepoint.estimation.consensus import Search, search
+from tiepoint.estimation.chance import beats_chance, is_testable
+from tiepoint.estimation.consensus import POOL_ROWS, Search, search
 from tiepoint.estimation.inputs import as_numbers, at_least, make_problem, positive
 from tiepoint.estimation.model import Model
-from tiepoint.estimation.polish import polish
-from tiepoint.estimation.result import Fit, make_fit
+from tiepoint.estimation.polish import final_loss, polish
+from tiepoint.estimation.problem import Problem
+from tiepoint.estimation.result import Fit, Solution, residuals_for_caller
+from tiepoint.estimation.starts import judge_minimal, least_squares_start, unset
+from tiepoint.estimation.unknown_scale import search_at_any_scale
 from tiepoint.parallel import limit_threads
+
+CONFIDENCE = 0.999
 
 
 def ransac(
@@ -18,38 +27,108 @@ def ransac(
     a: ArrayLike,
     b: ArrayLike | None = None,
     *,
-    threshold: float,
+    threshold: float | None = None,
+    sigma: ArrayLike | None = None,
     scores: ArrayLike | None = None,
-    confidence: float = 0.999,
-    max_iterations: int = 10_000,
+    confidence: float = CONFIDENCE,
+    max_iterations: int | None = None,
     min_inliers: int = 0,
-    seed: int = 0,
+    sample_size: int | None = None,
+    seed: int | None = 0,
     threads: int | None = None,
 ) -> Fit:
-    """Find the model that most rows agree on to within `threshold`. Rows with higher `scores` are tried first."""
-    problem = make_problem(model, a, b, None)
-    minimal, threshold = problem.compiled.minimal, positive(threshold, "threshold")
-    if not 0 < confidence <= 1:
-        raise InputError(f"confidence must be above 0 and at most 1, not {confidence}.")
-    options = Search(
-        threshold, float(confidence), int(max_iterations), int(min_inliers), minimal, at_least(seed, 0, "seed")
-    )
-    if scores is None:
-        order = model.ranking(problem)
-    else:
-        ranks = as_numbers(scores, "scores")
-        order = np.argsort(-(ranks if problem.usable is None else ranks[problem.usable]))
-    params = np.full(problem.compiled.param_count, np.nan)
+    """Find the model that most rows agree on, refined on those rows. Raise EstimationError if chance explains it.
+
+    `threshold` is the largest residual of an inlier, in sigmas if `sigma` is given; None estimates the noise. Rows with
+    higher `scores` are tried first. Sampling stops when a better model would have been found with this `confidence`,
+    or after `max_iterations` samples. A consensus below `min_inliers` is refused, and is not searched for.
+    `sample_size` may exceed the minimal one. The same `seed` gives the same result; None draws a fresh one.
+    """
+    problem = make_problem(model, a, b, sigma)
+    options = search_options(problem, threshold, confidence, max_iterations, min_inliers, sample_size, seed)
     with limit_threads(threads):
-        gain, iterations = search(problem.compiled, problem.data, problem.count, order, True, options, params)
-        if not gain or gain * 3 < min(min_inliers, 1000):
-            raise EstimationError(f"No consensus on a {model.name} among {problem.count} rows.")
-        if not polish(problem, params, threshold):
-            problem.check_spans()
-        verdict = model.reconsider(problem, params, options)
-        distances = np.abs(model.residuals(problem, verdict.params))
+        return find_consensus(problem, usable_scores(problem, scores), options)
+
+
+def search_options(
+    problem: Problem,
+    threshold: float | None = None,
+    confidence: float = CONFIDENCE,
+    max_iterations: int | None = None,
+    min_inliers: int = 0,
+    sample_size: int | None = None,
+    seed: int | None = 0,
+) -> Search:
+    """Checked, with a NaN threshold where it is to be estimated."""
+    minimal = problem.compiled.minimal
+    if positive(confidence, "confidence") > 1:
+        raise InputError(f"confidence is a probability, so it cannot be {confidence}.")
+    sample_size = minimal if sample_size is None else at_least(sample_size, minimal, "sample_size")
+    if sample_size > problem.count:
+        raise InputError(f"Too few rows: sample_size is {sample_size}, and there are {problem.count} usable ones.")
+    return Search(
+        math.nan if threshold is None else positive(threshold, "threshold"),
+        float(confidence),
+        problem.model.max_iterations if max_iterations is None else at_least(max_iterations, 1, "max_iterations"),
+        at_least(min_inliers, 0, "min_inliers"),
+        sample_size,
+        secrets.randbits(62) if seed is None else at_least(seed, 0, "seed"),
+    )
+
+
+def usable_scores(problem: Problem, scores: ArrayLike | None) -> Floats | None:
+    if scores is None:
+        return None
+    values, rows = (
+        as_numbers(scores, "scores").ravel(),
+        problem.count if problem.usable is None else len(problem.usable),
+    )
+    if len(values) != rows:
+        raise InputError(f"scores must hold one number for each of the {rows} rows, not {len(values)}.")
+    return values if problem.usable is None else values[problem.usable]
+
+
+def find_consensus(problem: Problem, scores: Floats | None, options: Search) -> Fit:
+    model, is_given = problem.model, not math.isnan(options.threshold)
+    if options.min_inliers > problem.count:
+        raise EstimationError(f"No consensus: min_inliers is {options.min_inliers}, with {problem.count} usable rows.")
+    order = model.ranking(problem) if scores is None else np.argsort(-scores)
+    params, options, iterations = _search(problem, order, options)
+    threshold = options.threshold
+    if not polish(problem, params, threshold):
+        problem.check_spans()
+        if len(rows := np.flatnonzero(problem.distances(params) <= threshold)) >= problem.compiled.minimal:
+            problem.subset(rows).check_spans()
+    is_minimal = problem.count == problem.compiled.minimal
+    verdict = judge_minimal(problem, params) if is_minimal else model.reconsider(problem, params, options)
+    verdict = verdict._replace(params=model.canonical(verdict.params))
+    residuals, distances = residuals_for_caller(problem, verdict.params)
     inliers = distances <= threshold
-    count = int(np.count_nonzero(inliers))
-    if count < max(min_inliers, minimal) or not beats_chance(problem, verdict.params, distances, count, threshold):
-        raise EstimationError(f"No consensus on a {model.name}: only {count} of {problem.count} rows agree.")
-    return make_fit(problem, verdict, distances, inliers, iterations)
+    count, least = np.count_nonzero(inliers), max(options.min_inliers, problem.compiled.minimal)
+    if count < least or not beats_chance(problem, verdict.params, distances, threshold, is_given=is_given):
+        reason = f"{least} are needed" if count < least else "chance explains that"
+        raise EstimationError(
+            f"No {model.name} stands out: {count} of {problem.count} rows agree to within {threshold:.3g}, "
+            f"and {reason}. {'Check the threshold.' if is_given else 'If the noise is known, give a threshold.'}"
+        )
+    return Fit.of(Solution(problem, verdict, final_loss(problem, threshold), threshold, iterations), residuals, inliers)
+
+
+def _search(problem: Problem, order: Integers, options: Search) -> tuple[Floats, Search, int]:
+    """The best hypothesis, the options with its threshold, and how many samples were drawn."""
+    for has_start in (False, True):
+        # Rows too few to test may have no sample that the solver trusts, and still have one model through them.
+        params = least_squares_start(problem) if has_start else unset(problem)
+        if math.isnan(options.threshold):
+            if found := search_at_any_scale(problem, order, options, params):
+                return params, options._replace(threshold=found.threshold), found.iterations
+        else:
+            gain, iterations = search(problem.compiled, problem.data, problem.count, order, True, options, params)
+            # An inlier earns over a third on average, so a hopeless consensus is refused before it is polished.
+            if 3 * gain > options.min_inliers * min(POOL_ROWS / problem.count, 1):
+                return params, options, iterations
+        if not options.min_inliers or np.isnan(params[0]):
+            problem.check_spans()
+        if is_testable(problem) or options.min_inliers > problem.compiled.minimal:
+            break
+    raise EstimationError(f"No {problem.model.name} has the support of enough of the {problem.count} rows.")

@@ -9,7 +9,7 @@ from tiepoint.estimation.compiled import LANES, CompiledModel, call_evaluate, la
 from tiepoint.jit import inlined, jitable, kernel
 from tiepoint.simd import Vector, sqrt, store
 
-# Which columns share a scale. Under the last two, residuals keep their units.
+# Which columns share a scale; the second input's always do. Under the last two, residuals keep their units.
 EACH_COLUMN, EACH_INPUT, ALL_COLUMNS, SECOND_INPUT_ONLY, UNSCALED = range(5)
 CENTRE, SCALE = 0, 1  # the lines of a frame: table = (input - centre) / scale
 GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
@@ -26,7 +26,7 @@ def fill_table(a: Floats, b: Floats, scaling: int, frame: Floats, data: Floats) 
         frame[CENTRE, column], frame[SCALE, column] = (0.0, 1.0) if kept else _centre_and_spread(source, index)
     faults = 0
     for column in range(columns):
-        for other in range(columns if scaling != EACH_COLUMN else 0):
+        for other in range(0 if scaling == EACH_COLUMN and column < split else columns):
             shared = scaling == ALL_COLUMNS or (other < split) == (column < split)
             if shared and frame[SCALE, other] > frame[SCALE, column]:
                 frame[SCALE, column] = frame[SCALE, other]
@@ -70,7 +70,7 @@ def pad(table: Floats, count: int) -> None:
             table[column, row] = math.nan
 
 
-@jitable
+@kernel
 def gather(data: Floats, rows: Integers, count: int, out: Floats) -> None:
     """Copy the first `count` of `rows` into a table of their own."""
     for column in range(len(data)):

@@ -12,7 +12,7 @@ import numpy as np
 
 from tiepoint.arrays import Floats
 from tiepoint.estimation.compiled import LANES, CompiledModel, addresses, lanes3, put, put3
-from tiepoint.estimation.model import Problem
+from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import CENTRE, SCALE, SECOND_INPUT_ONLY
 from tiepoint.geometry.algebra import Matrix3, add, cross, dot, multiply, normalised, scaled, subtract, transposed
 from tiepoint.geometry.camera import Camera
@@ -49,6 +49,7 @@ class AbsolutePose(PoseModel):
     inputs = ("pixels", "points")
     widths = ((2, 3),)
     scaling = SECOND_INPUT_ONLY
+    predicts_from = 1
 
     def __post_init__(self) -> None:
         check_cameras(self.camera)
@@ -86,9 +87,9 @@ class AbsolutePose(PoseModel):
         exact = np.hypot(*misses.T) * problem.data[-1, : problem.count]
         return np.where(np.isfinite(linearised), exact, np.inf)
 
-    def predict(self, params: Floats, a: Floats) -> Floats:
-        """The pixels of 3D points."""
-        return self.camera.project(a @ params[:, :3].T + params[:, 3])
+    def predict(self, params: Floats, problem: Problem, a: Floats) -> Floats:
+        pose = self.publish(params, problem)
+        return self.camera.project(a @ pose[:, :3].T + pose[:, 3])
 
 
 @kernel

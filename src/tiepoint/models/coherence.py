@@ -8,7 +8,8 @@ import math
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers
-from tiepoint.estimation.model import NO_ORDER, Problem
+from tiepoint.estimation.model import NO_ORDER
+from tiepoint.estimation.problem import Problem
 from tiepoint.jit import kernel
 
 _MIN_MATCHES = 64

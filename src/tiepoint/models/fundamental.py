@@ -13,8 +13,9 @@ from tiepoint.arrays import Floats, Integers
 from tiepoint.estimation.chance import beats_chance
 from tiepoint.estimation.compiled import LANES, CompiledModel, addresses, lanes, put, put3, scratch
 from tiepoint.estimation.consensus import Search, search
-from tiepoint.estimation.model import NO_CONSTANTS, NO_ORDER, Model, Problem, Verdict
+from tiepoint.estimation.model import NO_CONSTANTS, NO_ORDER, Model, Verdict
 from tiepoint.estimation.polish import polish
+from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import ALL_COLUMNS
 from tiepoint.geometry.algebra import (
     Matrix3,
@@ -99,10 +100,9 @@ class Fundamental(Model):
         best, rest_options = params.copy(), options._replace(sample_size=2, min_inliers=0)
         search(parallax, problem.data, problem.count, np.flatnonzero(is_off), False, rest_options, best)
         polish(problem, best, options.threshold)
-        distances = rest.distances(best)
-        agreeing = int(np.count_nonzero(distances <= options.threshold))
-        is_fixed = agreeing > 2 and beats_chance(
-            replace(rest, compiled=parallax), best, distances, agreeing, options.threshold
+        distances, off_plane = rest.distances(best), replace(rest, compiled=parallax)
+        is_fixed = np.count_nonzero(distances <= options.threshold) > parallax.minimal and beats_chance(
+            off_plane, best, distances, options.threshold, is_given=True
         )
         return Verdict(best, None if is_fixed else ONE_HOMOGRAPHY)
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from tiepoint.arrays import Floats
 from tiepoint.estimation.compiled import LANES, CompiledModel, add_step, addresses, lanes, put, put3
-from tiepoint.estimation.model import NO_CONSTANTS, Problem
+from tiepoint.estimation.model import NO_CONSTANTS
+from tiepoint.estimation.problem import Problem
 from tiepoint.geometry.algebra import Matrix3, Vector3, dot, multiply, product, scaled, transposed
 from tiepoint.jit import inlined, kernel
 from tiepoint.models.small_algebra import MIN_SINE, cofactors, matrix_of, set_matrix

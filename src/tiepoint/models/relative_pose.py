@@ -12,8 +12,9 @@ import numpy as np
 from tiepoint.arrays import Floats, Integers
 from tiepoint.estimation.compiled import LANES, CompiledModel, addresses, lanes3, put, put3
 from tiepoint.estimation.consensus import Search
-from tiepoint.estimation.model import Problem, Verdict
+from tiepoint.estimation.model import Verdict
 from tiepoint.estimation.polish import polish
+from tiepoint.estimation.problem import Problem
 from tiepoint.geometry.algebra import (
     add,
     cross,
@@ -80,7 +81,7 @@ class RelativePose(PoseModel):
     def reconsider(self, problem: Problem, params: Floats, options: Search) -> Verdict:
         """A plane is explained by two poses (Longuet-Higgins 1986); only points behind the cameras tell them apart."""
         distances, plane = problem.distances(params), np.zeros(3)
-        tolerance_rad = _PARALLAX_THRESHOLDS * options.threshold / problem.data[-1, 0] / self.camera2.focal_length
+        tolerance_rad = _PARALLAX_THRESHOLDS * options.threshold / problem.unit / self.camera2.focal_length
         if not _fit_plane(params, problem.data, distances, options.threshold, tolerance_rad, plane) >= _PLANAR_SHARE:
             return Verdict(params)
         rays1, rays2 = (rays[distances <= options.threshold, :3] for rays in problem.inputs())

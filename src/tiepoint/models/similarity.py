@@ -11,13 +11,23 @@ import numpy as np
 
 from tiepoint.arrays import Floats
 from tiepoint.estimation.compiled import LANES, CompiledModel, addresses, lanes, put
-from tiepoint.estimation.model import Problem
+from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import ALL_COLUMNS
-from tiepoint.geometry.algebra import Vector3, add, dot, multiply, product, scaled, subtract
+from tiepoint.geometry.algebra import add, dot, multiply, product, subtract
 from tiepoint.geometry.rotation import rotation_from_vector
-from tiepoint.jit import inlined, kernel
+from tiepoint.jit import kernel
 from tiepoint.models.calibrated import nearest_rotation, pose_matrix
-from tiepoint.models.small_algebra import blend, matrix_of, rotation_between, set_matrix, set_vector, triad, vector_at
+from tiepoint.models.small_algebra import (
+    blend,
+    corner_of,
+    matrix_of,
+    rotation_between,
+    set_matrix,
+    set_vector,
+    spatial_lanes,
+    triad,
+    vector_at,
+)
 from tiepoint.models.transform import Transform, into_frame, out_of_frame
 from tiepoint.simd import splat
 
@@ -78,8 +88,8 @@ class Rigid(Similarity):
 @kernel
 def solve(constants: Floats, sample: Floats, solutions: Floats) -> int:
     size = int(constants[DIMENSIONS])
-    source_centre, source_along, source_beside = _corner(sample, 0, size)
-    target_centre, target_along, target_beside = _corner(sample, size, size)
+    source_centre, source_along, source_beside = corner_of(sample, 0, size)
+    target_centre, target_along, target_beside = corner_of(sample, size, size)
     rotation = rotation_between(triad(source_along, source_beside), triad(target_along, target_beside))
     squared_source = dot(source_along, source_along) + (size - 2) * dot(source_beside, source_beside)
     squared_target = dot(target_along, target_along) + (size - 2) * dot(target_beside, target_beside)
@@ -89,16 +99,6 @@ def solve(constants: Floats, sample: Floats, solutions: Floats) -> int:
     return 1 if math.isfinite(linear[0][0]) else 0
 
 
-@inlined
-def _corner(sample: Floats, column: int, size: int) -> tuple[Vector3, Vector3, Vector3]:
-    """The sample's centre and two sides. In the plane, the second side is the z axis."""
-    x, y, z = sample[column], sample[column + 1], sample[column + 2]
-    if size == 2:
-        return ((x[0] + x[1]) / 2, (y[0] + y[1]) / 2, 0.0), (x[1] - x[0], y[1] - y[0], 0.0), (0.0, 0.0, 1.0)
-    centre = scaled((x[0] + x[1] + x[2], y[0] + y[1] + y[2], z[0] + z[1] + z[2]), 1 / 3)
-    return centre, (x[1] - x[0], y[1] - y[0], z[1] - z[0]), (x[2] - x[0], y[2] - y[0], z[2] - z[0])
-
-
 @kernel
 def evaluate(
     constants: Floats, params: Floats, data: Floats, start: int, stop: int, out: Floats, with_jacobian: bool
@@ -106,7 +106,7 @@ def evaluate(
     """The degrees of freedom are the shifts, the turns about z (and then x and y), and the scale's logarithm."""
     size, linear, zero = int(constants[DIMENSIONS]), matrix_of(params), splat(0.0, LANES)
     for row in range(start, stop, LANES):
-        moved = multiply(linear, (lanes(data, 0, row), lanes(data, 1, row), lanes(data, 2, row) if size == 3 else zero))
+        moved = multiply(linear, spatial_lanes(data, size, row))
         x, y, z = moved
         turns = (zero - y, x, zero), (zero, zero - z, y), (z, zero, zero - x)
         for axis in range(size):

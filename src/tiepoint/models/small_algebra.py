@@ -28,6 +28,22 @@ def point_at(sample: Floats, column: int, row: int) -> Vector3:
 
 
 @inlined
+def corner_of(sample: Floats, column: int, size: int) -> tuple[Vector3, Vector3, Vector3]:
+    """The sample's centre and two sides. In the plane, the second side is the z axis."""
+    x, y, z = sample[column], sample[column + 1], sample[column + 2]
+    if size == 2:
+        return ((x[0] + x[1]) / 2, (y[0] + y[1]) / 2, 0.0), (x[1] - x[0], y[1] - y[0], 0.0), (0.0, 0.0, 1.0)
+    centre = scaled((x[0] + x[1] + x[2], y[0] + y[1] + y[2], z[0] + z[1] + z[2]), 1 / 3)
+    return centre, (x[1] - x[0], y[1] - y[0], z[1] - z[0]), (x[2] - x[0], y[2] - y[0], z[2] - z[0])
+
+
+@inlined
+def spatial_lanes(data: Floats, size: int, row: int) -> Vector3:
+    """Points from the table's first two or three columns."""
+    return lanes(data, 0, row), lanes(data, 1, row), lanes(data, 2, row) if size == 3 else splat(0.0, LANES)
+
+
+@inlined
 def vector_at(params: Floats, first: int) -> Vector3:
     return params[first], params[first + 1], params[first + 2]
 

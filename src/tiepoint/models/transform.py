@@ -3,7 +3,8 @@
 import numpy as np
 
 from tiepoint.arrays import Floats
-from tiepoint.estimation.model import Model, Problem
+from tiepoint.estimation.model import Model
+from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import CENTRE, SCALE
 
 
@@ -13,8 +14,9 @@ class Transform(Model):
     inputs = ("source", "target")
     is_matching = True
 
-    def predict(self, params: Floats, a: Floats) -> Floats:
-        moved = a @ params[:, :-1].T + params[:, -1]
+    def predict(self, params: Floats, problem: Problem, a: Floats) -> Floats:
+        matrix = self.publish(params, problem)
+        moved = a @ matrix[:, :-1].T + matrix[:, -1]
         return moved[:, :-1] / moved[:, -1:]
 
 

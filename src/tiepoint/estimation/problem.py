@@ -1,0 +1,145 @@
+"""A model joined with its data: what the stages of `fit` and `ransac` work on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tiepoint.arrays import Floats, Integers, Mask
+from tiepoint.errors import EstimationError
+from tiepoint.estimation.compiled import LANES, MAX_SOLUTIONS, CompiledModel, call_solve, call_step, padded
+from tiepoint.estimation.model import Model
+from tiepoint.estimation.table import CENTRE, GOLDEN_RATIO, SCALE, gather, measure
+from tiepoint.jit import kernel
+from tiepoint.parallel import run_ranges
+
+ROWS_PER_TASK = 1 << 16
+_FLAT = 1e-7  # data this much thinner than it is long has lost a dimension
+_RESOLUTION = 1e-10  # of the data's spread: smaller residuals are rounding
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A model with the usable rows of its data."""
+
+    model: Model
+    compiled: CompiledModel
+    data: Floats
+    count: int
+    widths: tuple[int, int]  # of the caller's inputs
+    split: int  # the table's columns before this one come from the first input
+    frame: Floats
+    usable: Mask | None  # None where all rows are
+    sigma: Floats | None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, ({**vars(self), "compiled": None},)
+
+    def columns(self) -> Floats:
+        return self.data[:-1, : self.count]
+
+    def inputs(self) -> tuple[Floats, Floats]:
+        """Views of the table, by row."""
+        return self.data[: self.split, : self.count].T, self.data[self.split : -1, : self.count].T
+
+    def weights(self) -> Floats:
+        """The rows' relative weights in least squares."""
+        factors = self.data[-1, : self.count]
+        return (factors / factors.max()) ** 2
+
+    @cached_property
+    def spread(self) -> float:
+        """The size of the data, in the units of the residuals."""
+        return self.model.spread(self) * self.unit
+
+    @property
+    def unit(self) -> float:
+        """The usual factor from the residuals of `evaluate` to the caller's."""
+        return float(self.data[-1, 0] if self.sigma is None else np.median(self.data[-1, : self.count]))
+
+    @property
+    def resolution(self) -> float:
+        """The size of residual that rounding explains."""
+        offset = np.abs(self.frame[CENTRE] / self.frame[SCALE]).max()
+        return self.spread * max(_RESOLUTION, 16 * float(np.finfo(float).eps * offset))
+
+    def thinned(self, most: int) -> "Problem":
+        """With at most this many rows, spread evenly."""
+        if self.count <= most:
+            return self
+        return self.subset(
+            ((np.arange(most) + np.arange(most) * GOLDEN_RATIO % 1) * (self.count / most)).astype(np.intp)
+        )
+
+    def subset(self, rows: Integers) -> "Problem":
+        """These rows, in the same frame."""
+        data = np.empty((len(self.data), padded(len(rows))))
+        gather(self.data, rows, len(rows), data)
+        sigma = None if self.sigma is None else self.sigma[rows]
+        return Problem(self.model, self.compiled, data, len(rows), self.widths, self.split, self.frame, None, sigma)
+
+    def residuals(self, params: Floats) -> Floats:
+        """In the caller's units, or in sigmas where those are given."""
+        out = np.empty(self.data.shape[1])
+        self.in_pieces(lambda start, stop: measure(self.compiled, params, self.data, start, stop, out))
+        return out[: self.count]
+
+    def distances(self, params: Floats) -> Floats:
+        residuals = self.residuals(params)
+        return np.abs(residuals, out=residuals)
+
+    def in_pieces(self, function: Callable[[int, int], Any]) -> list[Any]:
+        """Call `function(start, stop)` over the rows, on all threads where they are many."""
+        if self.count <= max(ROWS_PER_TASK, self.compiled.block_rows):
+            return [function(0, self.count)]
+        return run_ranges(
+            lambda start, stop: function(start * LANES, min(stop * LANES, self.count)),
+            self.data.shape[1] // LANES,
+            grain=ROWS_PER_TASK // LANES,
+        )
+
+    def moved(self, params: Floats, delta: Floats) -> Floats:
+        out = np.empty_like(params)
+        _step(self.compiled, params, np.concatenate([delta, np.zeros(len(params) - len(delta))]), out)
+        return out
+
+    def solutions(self) -> Floats:
+        """Every model through the first minimal sample."""
+        solutions = np.empty((MAX_SOLUTIONS, self.compiled.param_count))
+        return solutions[: _solve(self.compiled, self.data, solutions)]
+
+    def into_table(self, a: Floats) -> Floats:
+        """Rows like the first input's, in the table's frame."""
+        return (a - self.frame[CENTRE, : self.split]) / self.frame[SCALE, : self.split]
+
+    def to_frame(self, first: int, size: int) -> Floats:
+        """The same, as a homogeneous matrix, for these columns of the table."""
+        centre, scale = self.frame[:, first : first + size]
+        matrix = np.zeros((size + 1, size + 1))
+        matrix.flat[: -1 : size + 2], matrix[:size, size], matrix[size, size] = 1 / scale, -centre / scale, 1.0
+        return matrix
+
+    def check_spans(self) -> None:
+        """Raise if the rows cannot determine the model, saying why."""
+        for name, (points, needed) in zip(self.model.inputs, self.model.spans(self), strict=False):
+            extents = np.linalg.svd(points - points[0], compute_uv=False)
+            if (rank := int(np.count_nonzero(extents > _FLAT * extents[0]))) < needed:
+                lack = self.model.lack(rank, needed)
+                raise EstimationError(f"{self.model.name} is not determined: the {self.count} rows of {name} {lack}.")
+
+
+def _restored(fields: dict[str, Any]) -> Problem:
+    """Kernels' addresses hold in one process only."""
+    return Problem(**fields | {"compiled": fields["model"].compile(*fields["widths"])})
+
+
+@kernel
+def _step(model: CompiledModel, params: Floats, delta: Floats, out: Floats) -> None:
+    call_step(model.stepper, (model.constants, params, delta, out))
+
+
+@kernel
+def _solve(model: CompiledModel, sample: Floats, solutions: Floats) -> int:
+    return call_solve(model.solver, (model.constants, sample, solutions))

@@ -1,0 +1,94 @@
+"""Any function of x and some parameters, written with NumPy."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tiepoint.arrays import Floats
+from tiepoint.errors import InputError
+from tiepoint.estimation.compiled import CompiledModel, add_step, addresses, given_start
+from tiepoint.estimation.inputs import as_numbers
+from tiepoint.estimation.model import Model
+from tiepoint.estimation.problem import Problem
+from tiepoint.estimation.table import UNSCALED
+from tiepoint.models.callbacks import WHOLE_TABLE, evaluate_in_python, evaluator_of, handle_of
+
+_SAMPLE_STEPS = 12
+
+
+class FreeModel(Model):
+    """A model whose parameters and data reach its functions as the caller knows them."""
+
+    scaling = UNSCALED
+    is_signed = True
+
+    def linear_map(self, problem: Problem) -> Floats:
+        return np.eye(problem.compiled.param_count)
+
+    def adopt(self, params: Floats, problem: Problem) -> Floats:
+        return params.flatten()
+
+
+@dataclass(frozen=True, eq=False)
+class Curve(FreeModel):
+    """y = f(x, params), fitted from `start`. x has one column or several.
+
+    `ransac` and the robust losses call `f` on subsets of x, in any order.
+    """
+
+    f: Callable[[Floats, Floats], ArrayLike]
+    start: ArrayLike
+    row_shape: tuple[int, ...] = ()  # of x; set from the data
+
+    inputs = ("x", "y")
+    is_regression = True
+    max_iterations = 500
+
+    def __post_init__(self) -> None:
+        vars(self)["start"] = start = np.array(as_numbers(self.start, "start"), ndmin=1)
+        if not (callable(self.f) and start.size and np.isfinite(start).all()):
+            raise InputError("Curve takes a function f(x, params), and a finite start for its parameters.")
+
+    def bound_to(self, a: Floats, b: Floats | None) -> "Curve":
+        return replace(self, row_shape=a.shape[-1:] if a.ndim > 1 else ())
+
+    def compile(self, width_a: int, width_b: int) -> CompiledModel:
+        size, constants = np.size(self.start), np.append(handle_of(self), self.start)
+        kernels = addresses(given_start, evaluate_in_python, add_step)
+        return CompiledModel(*kernels, constants, -(-size // width_b), size, size, width_b, _SAMPLE_STEPS, WHOLE_TABLE)
+
+    def publish(self, params: Floats, problem: Problem) -> Floats:
+        return params.reshape(np.shape(self.start)).copy()
+
+    def least_squares_start(self, problem: Problem) -> Floats:
+        start = np.array(self.start).ravel()
+        if (undefined := np.count_nonzero(~np.isfinite(problem.residuals(start)))) > 0:
+            raise InputError(f"The curve is not finite at its start, for {undefined} rows. Choose another start.")
+        return start
+
+    def spans(self, problem: Problem) -> list[tuple[Floats, int]]:
+        return [(problem.inputs()[0], min(problem.compiled.minimal - 1, 1))]
+
+    def spread(self, problem: Problem) -> float:
+        y = problem.inputs()[1]
+        return float(np.ptp(np.quantile(y, [0.16, 0.84], axis=0), axis=0).max() / 2 or np.abs(y).max() or 1)
+
+    def predict(self, params: Floats, problem: Problem, a: Floats) -> Floats:
+        y = self._values(params, a, problem.widths[1])
+        return y[:, 0] if y.shape[1] == 1 else y
+
+    def evaluate_rows(self, *arguments: Any) -> None:
+        evaluator_of(self._residuals)(*arguments)
+
+    def _residuals(self, params: Floats, columns: Floats) -> Floats:
+        split = self.row_shape[0] if self.row_shape else 1
+        return np.subtract(columns[split:], self._values(params, columns[:split].T, len(columns) - split).T, order="C")
+
+    def _values(self, params: Floats, x: Floats, outputs: int) -> Floats:
+        y = as_numbers(self.f(x.reshape(-1, *self.row_shape).copy(), params.reshape(np.shape(self.start))), "f(x)")
+        if y.size != len(x) * outputs and y.ndim:
+            raise InputError(f"The curve must give a value for each row of x: {len(x)} rows gave the shape {y.shape}.")
+        return y.reshape(-1, outputs) if y.ndim else np.full((len(x), outputs), y)

@@ -1,0 +1,240 @@
+"""Users' own models: a minimal solver and a residual, as ordinary functions."""
+
+import math
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba.extending import overload
+
+from tiepoint.arrays import Floats
+from tiepoint.errors import EstimationError, InputError
+from tiepoint.estimation.compiled import MAX_SOLUTIONS, CompiledModel, add_step, addresses
+from tiepoint.estimation.inputs import as_numbers, at_least
+from tiepoint.estimation.problem import Problem
+from tiepoint.models.callbacks import WHOLE_TABLE, evaluate_in_python, evaluator_of, handle_of, solve_in_python
+from tiepoint.models.curve import FreeModel
+
+_PROBE_SAMPLES, _PROBE_ROWS = 1000, 256
+_COMPILED_BLOCK_ROWS = 512  # each call allocates the function's temporary arrays
+
+
+class _Shapes(NamedTuple):
+    rows: tuple[tuple[int, ...], ...]  # of one row of each input
+    params: tuple[int, ...]
+    residual_size: int
+
+
+@dataclass(frozen=True, eq=False)
+class Custom(FreeModel):
+    """A model from two functions over NumPy arrays, which take one input or two as `fit` and `ransac` were given.
+
+    `solve(a[, b])` gets `sample_size` rows. It returns the parameters as an array or tuple, a list of arrays where
+    several fit, or None. `residual(params, a[, b])` gets any rows, and returns a number or a vector for each; signed
+    values refine best. Both are compiled if Numba can compile them, unless `jit` is False.
+    """
+
+    solve: Callable[..., Any]
+    residual: Callable[..., Any]
+    sample_size: int
+    jit: bool = True
+    shapes: _Shapes | None = None  # this and the rest are set from the data
+    example: Floats | None = None
+    is_compiled: bool = False
+
+    def __post_init__(self) -> None:
+        vars(self)["sample_size"] = at_least(self.sample_size, 1, "sample_size")
+        if not (callable(self.solve) and callable(self.residual)):
+            raise InputError("Custom takes two functions, solve and residual, and the size of a minimal sample.")
+
+    @property
+    def inputs(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("a", "b")[: len(self._shapes.rows)]
+
+    @property
+    def max_iterations(self) -> int:  # type: ignore[override]
+        return 10_000 if self.is_compiled else 2000
+
+    @property
+    def _shapes(self) -> _Shapes:
+        assert self.shapes is not None
+        return self.shapes
+
+    def bound_to(self, a: Floats, b: Floats | None) -> "Custom":
+        """Learn the shapes by trying the functions in Python, where their mistakes give ordinary tracebacks."""
+        given = [each.reshape(-1, each.shape[-1]) if each.ndim > 2 else each for each in (a, b) if each is not None]
+        row_shapes = tuple(each.shape[1:] for each in given)
+        unsolved = replace(self, shapes=_Shapes(row_shapes, (1,), 1))
+        if len({each.shape[:1] for each in given}) > 1 or not a.ndim or not a.size:
+            return unsolved  # for the checks that all models get to refuse
+        table = np.column_stack(given)
+        table = table[np.isfinite(table).all(axis=1)]
+        if len(table) < self.sample_size:
+            return unsolved
+        columns, params = table[:_PROBE_ROWS].T.copy(), self._first_solution(table, row_shapes)
+        residuals = as_numbers(self.residual(params.copy(), *_inputs_of(row_shapes)(columns)), "The residuals")
+        if residuals.shape[:1] != columns.shape[1:] or residuals.ndim > 2:
+            raise InputError(f"residual must give a result for each of {len(columns.T)} rows, not {residuals.shape}.")
+        shapes = _Shapes(row_shapes, params.shape, residuals.size // len(residuals))
+        is_compiled = self.jit and self._compiles(shapes, params.flatten(), columns, residuals)
+        return replace(self, shapes=shapes, example=params.flatten(), is_compiled=is_compiled)
+
+    def _first_solution(self, table: Floats, row_shapes: tuple[tuple[int, ...], ...]) -> Floats:
+        rng, inputs_of = np.random.default_rng(0), _inputs_of(row_shapes)
+        for _ in range(_PROBE_SAMPLES):
+            sample = table[rng.choice(len(table), self.sample_size, replace=False)]
+            with np.errstate(all="ignore"):
+                for params in _solutions(self.solve, inputs_of(sample.T)):
+                    if np.isfinite(params).all():
+                        return params
+        raise EstimationError(f"solve found no finite model in {_PROBE_SAMPLES} samples. Is the data degenerate?")
+
+    def _compiles(self, shapes: _Shapes, params: Floats, columns: Floats, expected: Floats) -> bool:
+        """Numba freezes the globals that a function reads, so its result is checked against Python's each time."""
+        for _ in range(2):
+            if (kernels := _compiled(self.solve, self.residual, self.sample_size, shapes)) is None:
+                return False
+            out = np.empty((shapes.residual_size, len(expected)))
+            kernels[1](params, params, np.vstack([columns, columns[:1]]), 0, len(expected), out, False)
+            slack = 1e-9 * np.abs(expected[np.isfinite(expected)]).max(initial=0) + 1e-13 * np.abs(columns).max()
+            if np.allclose(out.T.ravel(), expected.ravel(), rtol=0, atol=slack, equal_nan=True):
+                return True
+            _compiled.cache_clear()
+        return False
+
+    def compile(self, width_a: int, width_b: int) -> CompiledModel:
+        size, kernels = math.prod(self._shapes.params), None
+        if self.is_compiled:
+            kernels = _compiled(self.solve, self.residual, self.sample_size, self._shapes)
+        found = addresses(*(kernels or (solve_in_python, evaluate_in_python)), add_step)
+        sizes = self.sample_size, size, size, self._shapes.residual_size
+        return CompiledModel(
+            *found, np.array([handle_of(self)]), *sizes, 0, _COMPILED_BLOCK_ROWS if kernels else WHOLE_TABLE
+        )
+
+    def publish(self, params: Floats, problem: Problem) -> Floats:
+        return params.reshape(self._shapes.params).copy()
+
+    def spread(self, problem: Problem) -> float:
+        """The usual residual of rows whose columns have been shuffled apart."""
+        columns = np.random.default_rng(0).permuted(problem.thinned(_PROBE_ROWS).columns(), axis=1)
+        with np.errstate(all="ignore"):
+            sizes = np.linalg.norm(_residuals_of(self.residual, self._shapes, _plain)(self.example, columns), axis=0)
+        sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+        return float(np.median(sizes)) if len(sizes) else 1.0
+
+    def solve_sample(self, constants: Floats, sample: Floats, solutions: Floats) -> int:
+        found = _solutions(self.solve, _inputs_of(self._shapes.rows)(sample[:-1, : self.sample_size]))[:MAX_SOLUTIONS]
+        for index, params in enumerate(found):
+            solutions[index] = params.ravel()
+        return len(found)
+
+    def evaluate_rows(self, *arguments: Any) -> None:
+        evaluator_of(_residuals_of(self.residual, self._shapes, _plain))(*arguments)
+
+
+def _plain(function: Any) -> Any:
+    return function
+
+
+def _solutions(solve: Callable[..., Any], inputs: tuple[Floats, ...]) -> list[Floats]:
+    try:
+        result = solve(*inputs)
+    except (np.linalg.LinAlgError, ZeroDivisionError):
+        return []
+    are_several = isinstance(result, list) and all(np.ndim(each) for each in result)
+    found = [] if result is None else result if are_several else [result]
+    return [np.array(as_numbers(each, "The result of solve"), ndmin=1) for each in found]
+
+
+def _inputs_of(row_shapes: tuple[tuple[int, ...], ...], jit: Any = _plain) -> Callable[[Floats], tuple[Floats, ...]]:
+    """The function that copies the table's columns into arrays like the caller's."""
+    split, first, second = math.prod(row_shapes[0]), (-1, *row_shapes[0]), (-1, *row_shapes[-1])
+    if len(row_shapes) == 1:
+        return jit(lambda columns: (_transposed(columns).reshape(first),))
+    return jit(
+        lambda columns: (_transposed(columns[:split]).reshape(first), _transposed(columns[split:]).reshape(second))
+    )
+
+
+def _residuals_of(residual: Callable[..., Any], shapes: _Shapes, jit: Any) -> Callable[..., Floats]:
+    inputs_of, param_shape, size = _inputs_of(shapes.rows, jit), shapes.params, shapes.residual_size
+
+    def residuals_of(params: Floats, columns: Floats) -> Floats:
+        values = np.ascontiguousarray(residual(params.reshape(param_shape), *inputs_of(columns)))
+        return _transposed(values.reshape((columns.shape[1], size)))
+
+    return jit(residuals_of)
+
+
+def _transposed(table: Floats) -> Floats:
+    return np.array(table.T, float, order="C")
+
+
+@overload(_transposed)
+def _transposed_by_loop(table: Floats) -> Any:
+    def transposed(table: Floats) -> Floats:
+        out = np.empty((table.shape[1], table.shape[0]))
+        if len(table) < len(out):  # the long loop goes inside
+            for i in range(len(table)):
+                for j in range(len(out)):
+                    out[j, i] = table[i, j]
+        else:
+            for j in range(len(out)):
+                for i in range(len(table)):
+                    out[j, i] = table[i, j]
+        return out
+
+    return transposed
+
+
+def _store(result: Any, solutions: Floats) -> int:
+    raise NotImplementedError("only for Numba")
+
+
+@overload(_store)
+def _store_by_type(result: Any, solutions: Floats) -> Any:
+    def one(result: Any, solutions: Floats) -> int:
+        values = np.asarray(result).ravel()
+        for index in range(min(len(values), solutions.shape[1])):
+            solutions[0, index] = values[index]
+        return 1 if len(values) == solutions.shape[1] else 0
+
+    def several(result: Any, solutions: Floats) -> int:
+        count = 0
+        for params in result[:MAX_SOLUTIONS]:
+            count += _store(params, solutions[count:])
+        return count
+
+    if isinstance(result, numba.types.Optional):
+        return None  # Numba then tries the type inside
+    is_list = isinstance(result, numba.types.List) and not isinstance(result.dtype, numba.types.Number)
+    return several if is_list else one
+
+
+@lru_cache(maxsize=64)
+def _compiled(solve: Any, residual: Any, sample_size: int, shapes: _Shapes) -> tuple[Any, Any] | None:
+    """The model's `solve` and `evaluate` kernels, or None if Numba cannot make them."""
+    jit = numba.njit(nogil=True, error_model="numpy")
+
+    def solve_sample(constants: Floats, sample: Floats, solutions: Floats) -> int:
+        inputs = inputs_of(sample[:-1, :sample_size])
+        try:
+            result = solve(*inputs)
+        except Exception:  # compiled code cannot tell a singular matrix from other errors
+            return 0
+        return 0 if result is None else _store(result, solutions)
+
+    try:
+        with warnings.catch_warnings(action="ignore", category=numba.NumbaWarning):
+            solve, residual = (each if hasattr(each, "py_func") else jit(each) for each in (solve, residual))
+            inputs_of = _inputs_of(shapes.rows, jit)
+            kernels = jit(solve_sample), jit(evaluator_of(_residuals_of(residual, shapes, jit)))
+            addresses(*kernels, add_step)
+    except Exception:  # what Numba raises for code that it cannot compile has no common base
+        return None
+    return kernels
