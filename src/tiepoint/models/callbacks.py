@@ -1,7 +1,7 @@
 """The bridge from the engine to functions written with NumPy: derivatives by differences, and calls back to Python."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -18,17 +18,14 @@ _MIN_CHANGE = 1e-9  # and too short if it changes the residuals by less than thi
 _STEP_FACTOR, _STEP_TRIALS = 100.0, 5
 
 
-class Interpreted(Protocol):
-    def solve_sample(self, constants: Floats, sample: Floats, solutions: Floats) -> int: ...
-
-    def evaluate_rows(self, *arguments: Any) -> None: ...
+_model_of_handle: WeakValueDictionary[int, Any] = WeakValueDictionary()
 
 
-_model_of_handle: WeakValueDictionary[int, Interpreted] = WeakValueDictionary()
+def handle_of(model: Any) -> float:
+    """The first constant of a model whose kernels are `solve_in_python` or `evaluate_in_python`.
 
-
-def handle_of(model: Interpreted) -> float:
-    """The first constant of a model whose kernels are `solve_in_python` or `evaluate_in_python`."""
+    Those call its methods `solve_sample` and `evaluate_rows`.
+    """
     _model_of_handle[id(model)] = model
     return float(id(model))
 

@@ -93,7 +93,7 @@ class Polynomial(_Regression):
 
     def compile(self, width_a: int, width_b: int) -> CompiledModel:
         size = self.degree + 1
-        return CompiledModel(*addresses(given_start, evaluate_powers, add_step), np.zeros(size), *[size] * 3, 1, 1)
+        return CompiledModel(*addresses(given_start, evaluate_powers, add_step), np.zeros(size), size, size, size, 1, 1)
 
     def design(self, x: Floats) -> Floats:
         return np.vander(x[:, 0], self.degree + 1)

@@ -22,7 +22,8 @@ class _Round(Model):
     max_iterations = 100_000
 
     def compile(self, width_a: int, width_b: int) -> CompiledModel:
-        return CompiledModel(*addresses(solve, evaluate, add_step), NO_CONSTANTS, *[width_a + 1] * 3, 1)
+        size = width_a + 1
+        return CompiledModel(*addresses(solve, evaluate, add_step), NO_CONSTANTS, size, size, size, 1)
 
     def linear_map(self, problem: Problem) -> Floats:
         return np.eye(problem.split + 1) * problem.frame[SCALE, 0]
