@@ -38,7 +38,7 @@ def match_photos(
     progress: Progress = silent,
 ) -> list[Pair]:
     """The verified pairs. `known` results are reused; new ones, failures too, go to `on_pairs` in batches."""
-    salient = [_most_salient(each) for each in features]
+    salient = [most_salient(each) for each in features]
     candidates = shortlist(photos, [each.descriptors for each in salient], np.random.default_rng(seed))
     votes = _screen(list(map(tuple, candidates.tolist())), salient)
     tried: dict[Edge, Pair] = {}
@@ -64,7 +64,7 @@ def match_photos(
     return [pair for _, pair in sorted(tried.items()) if len(pair.matches)]
 
 
-def _most_salient(features: Features) -> Features:
+def most_salient(features: Features) -> Features:
     count = int(np.clip(SCREENED_SHARE * len(features.keypoints), MIN_SCREENED, MAX_SCREENED))
     return Features(features.keypoints[:count].copy(), features.descriptors[:count].copy(), features.colours[:0].copy())
 

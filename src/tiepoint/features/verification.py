@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tiepoint.arrays import Floats
+from tiepoint.arrays import Floats, Integers
 from tiepoint.errors import EstimationError
 from tiepoint.features.neighbours import match_descriptors
 from tiepoint.geometry.epipolar import sampson_distances
@@ -30,6 +30,19 @@ def count_agreeing_matches(first: Features, second: Features) -> int:
 def match_pair(photos: tuple[int, int], first: Features, second: Features, size_px: int, seed: int) -> Pair:
     """The verified matches of two photos whose longest side is `size_px`; none if they have nothing in common."""
     matches, ratios = match_descriptors(first.descriptors, second.descriptors, LOOSE_RATIO)
+    return verify_matches(photos, first, second, matches, ratios, size_px, seed)
+
+
+def verify_matches(
+    photos: tuple[int, int],
+    first: Features,
+    second: Features,
+    matches: Integers,
+    ratios: Floats,
+    size_px: int,
+    seed: int,
+) -> Pair:
+    """`ratios` are those of Lowe's test, or zeros where the matcher gave none."""
     pixels1, pixels2 = first.keypoints[matches[:, 0], :2], second.keypoints[matches[:, 1], :2]
     still = np.hypot(*(pixels1 - pixels2).T) < STILL_PX
     if 0 < still.sum() < MAX_OVERLAY_SHARE * min(len(first.keypoints), len(second.keypoints)):

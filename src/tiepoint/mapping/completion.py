@@ -56,8 +56,7 @@ def complete_tracks(scene: Draft, graph: ViewGraph, features: Sequence[Features]
     photo_ids = scene.photo_ids
     points = _describe_points(scene, graph, features)
     seen_in = [scene.point_index[rows] for rows in observations_by_photo(scene)]
-    links = graph.among(keypoints.places_in(scene) >= 0)
-    edges = keypoints.places_in(scene)[links.edges[best_at_each_node(links.edges, links.match_counts, NEIGHBOURS)]]
+    edges = keypoints.places_in(scene)[graph.edges[best_at_each_node(graph.edges, graph.match_counts, NEIGHBOURS)]]
     neighbours, radii_px = neighbour_sets(edges, scene.photo_count), tolerances * keypoints.tolerances_px
 
     def seek_in(place: int) -> Integers:

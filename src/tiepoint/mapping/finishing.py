@@ -8,47 +8,60 @@ import numpy as np
 from tiepoint.mapping.completion import complete_tracks
 from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.keypoints import Keypoints
-from tiepoint.mapping.piece import Job, confirmed_graph
+from tiepoint.mapping.lenses import choose_lenses
 from tiepoint.mapping.refinement import refine
-from tiepoint.mapping.structure import triangulate, without_outliers
+from tiepoint.mapping.spread import choose_spread
+from tiepoint.mapping.structure import triangulate
 from tiepoint.mapping.subpixel import align_observations
-from tiepoint.mapping.tracks import build_tracks
+from tiepoint.mapping.tracks import Tracks, build_tracks
+from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.photos.photo import Photo
 from tiepoint.scene.matches import Features
 from tiepoint.scene.scene import Scene
 
 TOLERANCES = 0.75
-OUTLIER_MEDIANS, MIN_OUTLIER_PX = 8.0, 1.0
+OUTLIER_SIGMAS, MIN_OUTLIER_PX = 8.0, 1.0
+MIN_SIGMA_FACTOR = 1e-3  # exact data still gets positive sigmas
 
 
-def finish(job: Job, scene: Draft, features: Sequence[Features]) -> Scene:
-    keypoints = job.graph.keypoints
-    scene = triangulate(scene, build_tracks(*confirmed_graph(scene, job.graph)), keypoints, TOLERANCES)
-    scene = triangulate(scene, complete_tracks(scene, job.graph, features, TOLERANCES), keypoints, TOLERANCES)
-    scene = align_observations(scene, keypoints, job.photos)
-    scene = refine(scene, job.photos, tolerance=1e-3)
-    usual = np.median(scene.reprojection_errors() / scene.sigmas)
-    scene = without_outliers(
-        scene,
-        np.clip(
-            OUTLIER_MEDIANS * usual * scene.sigmas,
-            MIN_OUTLIER_PX,
-            keypoints.tolerances_px[scene.photo_ids][scene.photo_index],
-        ),
-    )
-    return _published(scene.select_photos(np.argsort(scene.photo_ids)), keypoints, job.photos)
+def all_points(scene: Draft, graph: ViewGraph, photos: Sequence[Photo], features: Sequence[Features]) -> Draft:
+    """The scene with every point that its poses confirm."""
+    keypoints, confirmed = graph.keypoints, graph.confirmed_by(scene, 1.0)
+    scene = triangulate(scene, build_tracks(confirmed), keypoints, TOLERANCES)
+    scene = triangulate(scene, complete_tracks(scene, confirmed, features, TOLERANCES), keypoints, TOLERANCES)
+    return align_observations(scene, keypoints, photos)
 
 
-def _published(scene: Draft, keypoints: Keypoints, photos: Sequence[Photo]) -> Scene:
-    """With names and colours, and keypoints numbered within their photos."""
-    pixels = keypoints.pixels.astype(float)
+def polish(scene: Draft, graph: ViewGraph, photos: Sequence[Photo]) -> Draft:
+    """Sharper observations may show more lens terms. Those, and slow bends of the scene, are settled on a spread."""
+    is_chosen = choose_spread(Tracks.of_lengths(scene.track_lengths, scene.keypoint_index), graph)
+    spread = refine(scene.select_points(is_chosen), photos)
+    factor = _sigma_factor(spread)
+    spread = choose_lenses(refine(replace(spread, sigmas=spread.sigmas * factor), photos, tolerance=1e-4), photos)
+    scene = replace(scene, cameras=spread.cameras, cam_from_world=spread.cam_from_world, sigmas=scene.sigmas * factor)
+    return refine(refine(scene, photos, points_only=True, max_iterations=3), photos, tolerance=3e-4)
+
+
+def published(scene: Draft, keypoints: Keypoints, photos: Sequence[Photo]) -> Scene:
+    """Without outliers, with names and colours, and with keypoints numbered within their photos."""
+    tolerances_px = keypoints.tolerances_px[scene.photo_ids][scene.photo_index]
+    limits_px = np.clip(OUTLIER_SIGMAS * scene.sigmas, MIN_OUTLIER_PX, tolerances_px)
+    scene = scene.select_observations(scene.reprojection_errors() < limits_px).pruned()
+    scene = scene.select_photos(np.argsort(scene.photo_ids))
+    pixels, lengths = keypoints.pixels.astype(float), scene.track_lengths
     pixels[scene.keypoint_index] = scene.pixels
-    starts = np.r_[0, scene.track_lengths.cumsum()[:-1]]
-    colour_sums = np.add.reduceat(keypoints.colours[scene.keypoint_index], starts, dtype=np.int32)
+    colour_sums = np.add.reduceat(keypoints.colours[scene.keypoint_index], lengths.cumsum() - lengths, dtype=np.int32)
     return replace(
         Scene(**vars(scene)),
         names=[photos[each].name for each in scene.photo_ids],
-        colours=np.rint(colour_sums / scene.track_lengths[:, None]),
+        colours=np.rint(colour_sums / lengths[:, None]),
         keypoints=[pixels[keypoints.start[each] : keypoints.start[each + 1]] for each in scene.photo_ids],
         keypoint_index=scene.keypoint_index - keypoints.start[scene.photo_ids][scene.photo_index],
     )
+
+
+def _sigma_factor(scene: Draft) -> float:
+    """What the sigmas must be multiplied by to match the residuals. Each point absorbs three of its coordinates."""
+    redundancy = 1 - 1.5 / scene.track_lengths[scene.point_index]
+    squared = (scene.reprojection_errors() / scene.sigmas) ** 2 / redundancy
+    return max(float(np.sqrt(np.median(squared) / np.log(4))), MIN_SIGMA_FACTOR)

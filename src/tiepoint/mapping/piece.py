@@ -1,26 +1,27 @@
 """One connected piece of a capture, from its view graph to calibrated poses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tiepoint.arrays import Mask
 from tiepoint.geometry.camera import Camera
 from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.global_poses import solve_poses
 from tiepoint.mapping.lenses import choose_lenses
+from tiepoint.mapping.merging import merge_scenes
 from tiepoint.mapping.refinement import refine
 from tiepoint.mapping.registration import register_photos
 from tiepoint.mapping.sharing import share_cameras
+from tiepoint.mapping.spread import spread_tracks
 from tiepoint.mapping.structure import cameras_of_photos, triangulate
-from tiepoint.mapping.support import MIN_CONFIRMED_SHARE, supported_photos
-from tiepoint.mapping.tracks import Tracks, build_tracks
+from tiepoint.mapping.support import supported_photos
+from tiepoint.mapping.tracks import build_tracks
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.photos.photo import Photo
 
-TRACKS_PER_PHOTO, MIN_TRACK_OBSERVATIONS = 128, 12_000  # adjusted until the end; a small job can afford more
-SETTLING_TOLERANCES = (8.0, 2.0)
+# How rough poses may be, in the photos' tolerances.
+GLOBAL_ROUGHNESS, REGISTERED_ROUGHNESS = (8.0, 2.0), (3.0,)
 MAX_GROWTH_ROUNDS = 20  # what lies further out is mapped as a piece of its own, and merged
 MAX_PASSES, RECALIBRATED_SHARE = 3, 0.1  # the change in the angle of view at which the poses are found afresh
 
@@ -39,61 +40,73 @@ def map_piece(job: Job) -> Draft | None:
     """The largest scene that the job's graph supports, with a spread of its points."""
     cameras, best = job.cameras, None
     for _ in range(MAX_PASSES):
-        if (solved := solve_poses(job.graph, cameras, job.seed)) is None:
+        solved = solve_poses(job.graph, cameras, job.seed)
+        if solved is None or (scene := _settle(job, *solved, GLOBAL_ROUGHNESS)) is None:
             break
-        if (scene := settle(job, *solved)) is None:
+        scene = _calibrate(job, scene)
+        best = scene if best is None or scene.photo_count >= best.photo_count else best
+        before, cameras = cameras, _current_cameras(job, scene)
+        changes = [abs(_view_angle(cameras[each]) / _view_angle(before[each]) - 1) for each in scene.photo_ids]
+        if np.median(changes) < RECALIBRATED_SHARE:
             break
-        scene = choose_lenses(share_cameras(scene, job.photos), job.photos)
-        if best is None or scene.photo_count >= best.photo_count:
-            best = scene
-        before, cameras = cameras, current_cameras(job, scene)
-        if (
-            np.median([abs(_view_angle(cameras[each]) / _view_angle(before[each]) - 1) for each in scene.photo_ids])
-            < RECALIBRATED_SHARE
-        ):
-            break
-    return best and grow(job, best)
+    return best and _grow(job, best)
 
 
-def settle(
-    job: Job, scene: Draft, trusted: ViewGraph, tolerances: Sequence[float] = SETTLING_TOLERANCES
-) -> Draft | None:
+def join_pieces(job: Job, one: Draft, other: Draft) -> Draft | None:
+    """Two pieces as one, if they overlap and agree."""
+    keypoints = job.graph.keypoints
+    job = replace(job, graph=job.graph.among((keypoints.places_in(one) >= 0) | (keypoints.places_in(other) >= 0)))
+    if (poses := merge_scenes(_all_points(job, one), _all_points(job, other), job.graph, job.seed)) is None:
+        return None
+    joined = _settle(job, poses, job.graph.confirmed_by(poses, GLOBAL_ROUGHNESS[0]), GLOBAL_ROUGHNESS)
+    if joined is None or joined.photo_count <= max(one.photo_count, other.photo_count):
+        return None
+    return _grow(job, _calibrate(job, joined))
+
+
+def _settle(job: Job, scene: Draft, trusted: ViewGraph, roughness: Sequence[float]) -> Draft | None:
     """Adjust rough poses on the trusted pairs' tracks under a tightening loss, and keep those that hold."""
-    tracks = _spread_tracks(job, scene, build_tracks(trusted))
-    for tolerance in tolerances:
-        scene = triangulate(scene, tracks, job.graph.keypoints, tolerance)
+    keypoints, tracks = job.graph.keypoints, spread_tracks(trusted)
+    for tolerances in roughness:
+        scene = triangulate(scene, tracks, keypoints, tolerances)
         if not len(scene.points):
             return None
-        scene = refine(scene, job.photos, roughness=tolerance)
-    confirmed, matches = confirmed_graph(scene, job.graph)
-    scene = triangulate(scene, _spread_tracks(job, scene, build_tracks(confirmed, matches)), job.graph.keypoints, 1.0)
-    scene = scene.select_photos(supported_photos(scene, confirmed)).pruned()
+        scene = refine(scene, job.photos, roughness=tolerances)
+    scene = triangulate(scene, spread_tracks(job.graph.confirmed_by(scene, 1.0)), keypoints, 1.0)
+    scene = scene.select_photos(supported_photos(scene, job.graph)).pruned()
     return refine(scene, job.photos) if scene.photo_count >= 2 and len(scene.points) else None
 
 
-def grow(job: Job, scene: Draft) -> Draft:
+def _calibrate(job: Job, scene: Draft) -> Draft:
+    return choose_lenses(share_cameras(scene, job.photos), job.photos)
+
+
+def _grow(job: Job, core: Draft) -> Draft:
     """Register the photos that the scene lacks, the surest first, for as long as they hold."""
-    keypoints, may_zoom = job.graph.keypoints, [photo.camera is None for photo in job.photos]
-    first_count = scene.photo_count
+    scene, may_zoom = core, [photo.camera is None for photo in job.photos]
     for _ in range(MAX_GROWTH_ROUNDS):
-        if (keypoints.places_in(scene)[job.graph.edges] >= 0).all():
+        if (job.graph.keypoints.places_in(scene)[job.graph.edges] >= 0).all():
             break
-        full = triangulate(scene, build_tracks(*confirmed_graph(scene, job.graph)), keypoints, 1.0)
-        larger = register_photos(full, job.graph, current_cameras(job, scene), may_zoom, job.seed)
-        larger = larger and settle(job, larger, confirmed_graph(larger, job.graph, 4.0)[0], SETTLING_TOLERANCES[1:])
+        larger = register_photos(_all_points(job, scene), job.graph, _current_cameras(job, scene), may_zoom, job.seed)
+        if larger is not None:
+            larger = _settle(job, larger, job.graph.confirmed_by(larger, REGISTERED_ROUGHNESS[0]), REGISTERED_ROUGHNESS)
         if larger is None or larger.photo_count <= scene.photo_count:
             break
         scene = larger
-    return scene if scene.photo_count == first_count else choose_lenses(share_cameras(scene, job.photos), job.photos)
+    return scene if scene is core else _calibrate(job, scene)
 
 
-def confirmed_graph(scene: Draft, graph: ViewGraph, tolerances: float = 1.0) -> tuple[ViewGraph, Mask]:
-    """The pairs, and the matches, that agree with a scene's poses."""
-    matches, shares = graph.confirmed_by(scene, tolerances)
-    return graph.select(shares >= MIN_CONFIRMED_SHARE), matches
+def _all_points(job: Job, scene: Draft) -> Draft:
+    """The scene with every point, not just a spread, in those of its photos that have matches outside it."""
+    edges = job.graph.edges
+    is_inside = job.graph.keypoints.places_in(scene)[edges] >= 0
+    at_border = np.isin(edges, edges[is_inside[:, 0] != is_inside[:, 1]]).sum(axis=1) > 0
+    return triangulate(
+        scene, build_tracks(job.graph.select(at_border).confirmed_by(scene, 1.0)), job.graph.keypoints, 1.0
+    )
 
 
-def current_cameras(job: Job, scene: Draft) -> dict[int, Camera]:
+def _current_cameras(job: Job, scene: Draft) -> dict[int, Camera]:
     """Each photo's camera in the scene. One outside takes that of the nearest photo that it first shared with."""
     known = cameras_of_photos(scene)
     sharers: dict[int, list[int]] = {}
@@ -104,12 +117,6 @@ def current_cameras(job: Job, scene: Draft) -> dict[int, Camera]:
         for photo, first in job.cameras.items()
         if photo not in known
     }
-
-
-def _spread_tracks(job: Job, scene: Draft, tracks: Tracks) -> Tracks:
-    return tracks.best_spread(
-        job.graph.keypoints, per_photo=max(TRACKS_PER_PHOTO, MIN_TRACK_OBSERVATIONS // scene.photo_count)
-    )
 
 
 def _view_angle(camera: Camera) -> float:

@@ -14,40 +14,44 @@ from tiepoint.photos.photo import Photo
 # A photo does not belong to a camera if one of its own has another focal length and fits it clearly better.
 MIN_ZOOM, MIN_COST_RATIO = 0.01, 1.4
 ZOOM_GAP = 0.02  # in the logarithm of the focal length, between two zoom settings
-MAX_MISFIT_SHARE = 0.1
-MAX_ZOOM_SPREAD = 0.1
+MIN_PHOTOS_PER_ZOOM = 3  # on average: with fewer, the settings are chance clusters among unrelated cameras
+MAX_MISFIT_SHARE = 0.1  # with more, a camera is dissolved
 
 
 def share_cameras(scene: Draft, photos: Sequence[Photo]) -> Draft:
-    """The scene with the fewest cameras that fit as well as one for each photo."""
+    """The scene with the fewest cameras that fit as well as one for each photo: by device, by zoom, or alone."""
     own_photos = [photos[each] for each in scene.photo_ids]
-    devices, each_alone = device_groups(own_photos), np.arange(scene.photo_count)
+    groups, count = device_groups(own_photos), scene.photo_count
     is_given = np.array([photo.camera is not None for photo in own_photos])
-    if is_given.all() or devices.max() + 1 == scene.photo_count:
+    if is_given.all() or groups.max() + 1 == count:
         return scene
-    separate = refine(_regrouped(scene, each_alone), photos, max_iterations=8, tolerance=1e-2)
+    alone = 2 * count + np.arange(count)
+    separate = refine(_regrouped(scene, np.where(is_given, groups, alone)), photos, max_iterations=8, tolerance=1e-2)
     focals, least_costs = _log_focals(separate), photo_costs(separate)
 
-    order = np.lexsort((focals, devices))
-    zooms = np.empty(scene.photo_count, int)
-    zooms[order] = np.r_[0, (np.diff(devices[order]) != 0) | (np.diff(focals[order]) > ZOOM_GAP)].cumsum()
-    for groups in devices, np.where(is_given, -1 - devices, zooms):
-        if _is_grouped_as(scene, groups):
-            shared = scene
-        elif np.median(abs(_log_focals(shared := _regrouped(separate, groups)) - focals)) < MAX_ZOOM_SPREAD:
-            shared = refine(shared, photos)
-        else:
-            continue
-        is_misfit = (
-            (abs(_log_focals(shared) - focals) > MIN_ZOOM)
-            & (photo_costs(shared) > MIN_COST_RATIO * least_costs)
-            & ~is_given
+    def fitted(groups: Integers) -> Draft:
+        return scene if _is_grouped_as(scene, groups) else refine(_regrouped(separate, groups), photos)
+
+    zooms = _zoom_settings(groups, focals)
+    for finer, allowed_share in (np.where(zooms >= 0, count + zooms, alone), 0), (alone, MAX_MISFIT_SHARE):
+        shared = fitted(groups)
+        is_misfit = (abs(_log_focals(shared) - focals) > MIN_ZOOM) & (
+            photo_costs(shared) > MIN_COST_RATIO * least_costs
         )
-        if not is_misfit.any():
+        if not (is_misfit := is_misfit & ~is_given).any():
             return shared
-        if groups is not devices and is_misfit.mean() <= MAX_MISFIT_SHARE:
-            return refine(_regrouped(separate, np.where(is_misfit, scene.photo_count + each_alone, groups)), photos)
-    return separate
+        is_dissolved = np.bincount(groups, is_misfit) > allowed_share * np.bincount(groups)
+        groups = np.where(is_misfit | is_dissolved[groups], finer, groups)
+    return fitted(groups)
+
+
+def _zoom_settings(devices: Integers, log_focals: Floats) -> Integers:
+    """A number for each run of close focal lengths within a device; -1 for the photos of a device with too many."""
+    order = np.lexsort((log_focals, devices))
+    begins = np.r_[True, (np.diff(devices[order]) != 0) | (np.diff(log_focals[order]) > ZOOM_GAP)]
+    settings = (begins.cumsum() - 1)[np.argsort(order)]
+    has_few = MIN_PHOTOS_PER_ZOOM * np.bincount(devices[order], begins) <= np.bincount(devices)
+    return np.where(has_few[devices], settings, -1)
 
 
 def _log_focals(scene: Draft) -> Floats:
@@ -59,7 +63,7 @@ def _is_grouped_as(scene: Draft, groups: Integers) -> bool:
 
 
 def _regrouped(scene: Draft, groups: Integers) -> Draft:
-    """Each group gets the camera of its photo with the median focal length."""
+    """Each group gets a copy of the camera of its photo with the median focal length."""
     _, camera_of_photo, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     typical = np.lexsort((_log_focals(scene), groups))[sizes.cumsum() - (sizes + 1) // 2]
     cameras = [scene.cameras[each] for each in scene.camera_of_photo[typical]]

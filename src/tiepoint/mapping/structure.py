@@ -65,12 +65,6 @@ def point_of_keypoint(scene: Draft, keypoints: Keypoints) -> Integers:
     return points
 
 
-def without_outliers(scene: Draft, max_errors_px: Floats) -> Draft:
-    """Without the observations that exceed their limit, nor the points that this leaves with one."""
-    kept = scene.select_observations(scene.reprojection_errors() < max_errors_px)
-    return kept.select_points(kept.track_lengths >= 2)
-
-
 def middle_observations(scene: Draft) -> Integers:
     """For each point, the observation in the middle of its track. Observations must be sorted by point."""
     lengths = scene.track_lengths

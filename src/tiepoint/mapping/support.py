@@ -1,19 +1,80 @@
-"""Which of a scene's poses the data supports."""
+"""Which of a scene's poses the data supports.
+
+An adjustment makes any few pairs agree with it, so a block of photos can sit in the wrong place and fit well. What
+gives it away is the other pairs across its border. Each pair votes for or against its photos being placed rightly
+together, and groups join while the votes between them are in favour (greedy additive edge contraction, Keuper et al. 2015).
+"""
+
+import heapq
+from functools import partial
 
 import numpy as np
 
-from tiepoint.arrays import Mask
-from tiepoint.geometry.graphs import largest_component
+from tiepoint.arrays import Floats, Integers, Mask
+from tiepoint.geometry.graphs import component_labels
+from tiepoint.jit import kernel
 from tiepoint.mapping.draft import Draft
+from tiepoint.mapping.structure import point_of_keypoint
 from tiepoint.mapping.view_graph import ViewGraph
+from tiepoint.parallel import run_ranges
 
-MIN_CONFIRMED_SHARE = 0.5  # of a pair's matches; a false pair keeps some by chance
 MIN_OBSERVATIONS = 12
+MIN_VOTES = 3.5  # three points can be made to agree by moving and scaling a block
+TWO_VIEW_VOTE = 0.05  # such a point says nothing of scale
 
 
-def supported_photos(scene: Draft, confirmed: ViewGraph) -> Mask:
-    """The largest group of photos that confirmed pairs join, and that points seen three times tie to one scale."""
-    is_tied = scene.track_lengths[scene.point_index] >= min(3, scene.photo_count)
+def supported_photos(scene: Draft, graph: ViewGraph) -> Mask:
+    """The largest group of photos whose pairs vouch for it, and that points seen three times tie to one scale."""
+    keypoints, lengths = graph.keypoints, scene.track_lengths
+    places = keypoints.places_in(scene)
+    is_tied = lengths[scene.point_index] >= min(3, scene.photo_count)
     is_held = np.bincount(scene.photo_index[is_tied], minlength=scene.photo_count) >= MIN_OBSERVATIONS
-    edges = confirmed.keypoints.places_in(scene)[confirmed.edges]
-    return is_held & largest_component(edges[is_held[edges].all(axis=1)], scene.photo_count)
+    if scene.photo_count == 2:
+        return is_held
+    graph = graph.among((places >= 0) & is_held[places])
+    votes = np.zeros(len(graph.edges))
+    arrays = graph.match_ranges, graph.matches, point_of_keypoint(scene, keypoints), lengths, votes
+    run_ranges(partial(_count_votes, *arrays), len(votes), grain=256)
+    groups = agreeing_groups(places[graph.edges], votes, scene.photo_count)
+    return is_held & (groups == np.bincount(groups, is_held).argmax())
+
+
+@kernel
+def _count_votes(
+    match_ranges: Integers,
+    matches: Integers,
+    point_of: Integers,
+    lengths: Integers,
+    votes: Floats,
+    first: int,
+    last: int,
+) -> None:
+    """A match is for if it lies within one point, and against if it leads out of a well-seen one."""
+    for edge in range(first, last):
+        for row in range(match_ranges[edge, 0], match_ranges[edge, 1]):
+            one, other = point_of[matches[row, 0]], point_of[matches[row, 1]]
+            views = max(lengths[one] if one >= 0 else 0, lengths[other] if other >= 0 else 0)
+            if views:
+                votes[edge] += (1.0 if views > 2 else TWO_VIEW_VOTE) * (1 if one == other else -1)
+
+
+def agreeing_groups(edges: Integers, votes: Floats, node_count: int) -> Integers:
+    """A label for each node, after joining groups, most votes first, while the sum between two exceeds MIN_VOTES."""
+    between: list[dict[int, float]] = [{} for _ in range(node_count)]
+    for (first, second), vote in zip(edges.tolist(), votes.tolist(), strict=True):
+        between[first][second] = between[second][first] = vote
+    queue = sorted((-vote, first, second) for first, row in enumerate(between) for second, vote in row.items())
+    joins = []
+    while queue and -queue[0][0] > MIN_VOTES:
+        against, first, second = heapq.heappop(queue)
+        if between[first].get(second) != -against:
+            continue
+        small, large = sorted((first, second), key=lambda node: len(between[node]))
+        joins.append((small, large))
+        for other, vote in between[small].items():
+            del between[other][small]
+            if other != large:
+                between[large][other] = between[other][large] = total = between[large].get(other, 0) + vote
+                heapq.heappush(queue, (-total, large, other))
+        between[small] = {}
+    return component_labels(np.array(joins, int).reshape(-1, 2), node_count)

@@ -10,8 +10,6 @@ from tiepoint.jit import kernel
 from tiepoint.mapping.keypoints import Keypoints
 from tiepoint.mapping.view_graph import ViewGraph
 
-GRID = 8  # cells along each side of a photo, over which a selection is spread
-
 
 @dataclass(frozen=True, eq=False)
 class Tracks:
@@ -33,30 +31,18 @@ class Tracks:
         """Without some of their entries; a track may be left empty."""
         return Tracks(np.r_[0, kept_rows.cumsum()][self.start], self.rows[kept_rows])
 
-    def best_spread(self, keypoints: Keypoints, per_photo: int) -> "Tracks":
-        """The longest tracks that cover each part of each photo: enough to find poses by, at a fraction of the cost."""
-        photo = keypoints.photo[self.rows]
-        column, row = (
-            (keypoints.pixels[self.rows] * (GRID / keypoints.sizes)[photo]).astype(np.int32).clip(0, GRID - 1).T
-        )
-        cell = (photo * GRID + row) * GRID + column
-        room = np.full(keypoints.photo_count * GRID**2, -(-per_photo // GRID**2))
-        chosen = np.zeros(len(self.start) - 1, bool)
-        _fill_cells(self.start, np.argsort(-self.lengths, kind="stable"), cell, room, chosen)
-        return self.select(chosen)
 
-
-def build_tracks(graph: ViewGraph, usable: Mask | None = None) -> Tracks:
-    """Join the `usable` matches, those of the strongest pairs first."""
+def build_tracks(graph: ViewGraph) -> Tracks:
+    """Join the graph's matches, those of the strongest pairs first."""
     ranges = graph.match_ranges[np.argsort(-graph.match_counts, kind="stable")]
-    return join_matches(graph.keypoints, graph.matches, ranges, usable)
+    return join_matches(graph.keypoints, graph.matches, ranges)
 
 
-def join_matches(keypoints: Keypoints, matches: Integers, ranges: Integers, usable: Mask | None = None) -> Tracks:
+def join_matches(keypoints: Keypoints, matches: Integers, ranges: Integers) -> Tracks:
     """Join ranges of matches in their order, passing over any that would put two keypoints of a photo in a track."""
     parent = np.arange(len(keypoints.photo), dtype=np.int32)
-    sizes, usable = np.ones_like(parent), np.ones(len(matches), bool) if usable is None else usable
-    _join(matches, ranges, usable, keypoints.photo, parent, parent.copy(), sizes, np.full(keypoints.photo_count, -1))
+    sizes = np.ones_like(parent)
+    _join(matches, ranges, keypoints.photo, parent, parent.copy(), sizes, np.full(keypoints.photo_count, -1))
     is_root = (parent == np.arange(len(parent), dtype=np.int32)) & (sizes > 1)
     tracks = Tracks.of_lengths(sizes[is_root], np.empty(sizes[is_root].sum(), np.int32))
     next_entry = np.full(len(parent), -1, np.int32)
@@ -69,7 +55,6 @@ def join_matches(keypoints: Keypoints, matches: Integers, ranges: Integers, usab
 def _join(
     matches: Integers,
     ranges: Integers,
-    usable: Mask,
     photo: Integers,
     parent: Integers,
     ring: Integers,
@@ -79,8 +64,6 @@ def _join(
     """Union-find, in which `ring` links each set's members in a circle."""
     for index in range(len(ranges)):
         for row in range(ranges[index, 0], ranges[index, 1]):
-            if not usable[row]:
-                continue
             first, second = find_root(parent, matches[row, 0]), find_root(parent, matches[row, 1])
             if first == second:
                 continue
@@ -103,12 +86,3 @@ def _list_members(parent: Integers, next_entry: Integers, rows: Integers) -> Non
         if next_entry[root] >= 0:
             rows[next_entry[root]] = row
             next_entry[root] += 1
-
-
-@kernel
-def _fill_cells(start: Integers, order: Integers, cell: Integers, room: Integers, chosen: Mask) -> None:
-    for track in order:
-        for entry in range(start[track], start[track + 1]):
-            chosen[track] |= room[cell[entry]] > 0
-        for entry in range(start[track], start[track + 1]):
-            room[cell[entry]] -= chosen[track]

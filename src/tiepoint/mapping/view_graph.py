@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,10 @@ from tiepoint.jit import kernel
 from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.keypoints import Keypoints
 from tiepoint.parallel import run_ranges
-from tiepoint.scene.matches import Pair
+from tiepoint.photos.photo import Photo
+from tiepoint.scene.matches import Features, Pair
+
+MIN_CONFIRMED_SHARE = 0.5  # of a pair's matches; a false pair keeps some by chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +27,8 @@ class ViewGraph:
     matches: Integers  # pairs of rows of `keypoints`; shared by all selections from one graph
 
     @classmethod
-    def of(cls, keypoints: Keypoints, pairs: Sequence[Pair]) -> "ViewGraph":
+    def of(cls, photos: Sequence[Photo], features: Sequence[Features], pairs: Sequence[Pair]) -> "ViewGraph":
+        keypoints = Keypoints.of(features, np.array([(photo.width, photo.height) for photo in photos]))
         edges = np.array([(pair.first, pair.second) for pair in pairs], np.int64)
         bounds = np.cumsum([0, *(len(pair.matches) for pair in pairs)])
         offsets = keypoints.start[edges].astype(np.int32)
@@ -49,20 +54,27 @@ class ViewGraph:
         pixels = self.keypoints.pixels[rows.T].astype(float)
         return pixels[0], pixels[1]
 
-    def confirmed_by(self, scene: Draft, tolerances: float) -> tuple[Mask, Floats]:
-        """The matches that obey a scene's epipolar geometry, and each edge's share of them: 0 outside the scene."""
+    def confirmed_by(self, scene: Draft, tolerances: float) -> "ViewGraph":
+        """The matches that obey a scene's epipolar geometry, in the pairs where most do."""
         keypoints = self.keypoints
-        places = keypoints.places_in(scene)[self.edges]
-        tolerance_rad = tolerances * angular_tolerances(scene, keypoints)[places].mean(axis=1)
-        centres = scene.centres
-        baselines = centres[places[:, 1]] - centres[places[:, 0]]
+        places = keypoints.places_in(scene)
+        inside = self.among(places >= 0)
+        first, second = places[inside.edges].T
+        tolerance_rad, centres = tolerances * angular_tolerances(scene, keypoints), scene.centres
         is_matched = np.zeros(len(keypoints.photo), bool)
-        is_matched[self.matches] = True
+        _mark_matched(inside.match_ranges, self.matches, is_matched)
         rays = keypoints.rays(scene, np.flatnonzero(is_matched).astype(np.int32))
-        arrays = self.match_ranges, self.matches, is_matched.cumsum(dtype=np.int32) - 1, rays, baselines, tolerance_rad
-        confirmed, shares = np.zeros(len(self.matches), bool), np.zeros(len(self.edges))
-        run_ranges(partial(_confirm, *arrays, confirmed, shares), len(self.edges), grain=64)
-        return confirmed, shares
+        geometry = _Geometry(
+            is_matched.cumsum(dtype=np.int32) - 1,
+            rays,
+            centres[second] - centres[first],
+            (tolerance_rad[first] + tolerance_rad[second]) / 2,
+        )
+        confirmed = ViewGraph(keypoints, inside.edges, inside.match_ranges.copy(), np.empty_like(self.matches))
+        run_ranges(
+            partial(_confirm, geometry, self.matches, confirmed.match_ranges, confirmed.matches), len(first), grain=64
+        )
+        return confirmed.select(confirmed.match_counts >= MIN_CONFIRMED_SHARE * inside.match_counts)
 
 
 def angular_tolerances(scene: Draft, keypoints: Keypoints) -> Floats:
@@ -71,26 +83,33 @@ def angular_tolerances(scene: Draft, keypoints: Keypoints) -> Floats:
     return keypoints.tolerances_px[scene.photo_ids] / focal_lengths[scene.camera_of_photo]
 
 
+class _Geometry(NamedTuple):
+    ray_of_keypoint: Integers
+    rays: Floats
+    baselines: Floats  # for each edge
+    tolerance_rad: Floats
+
+
 @kernel
-def _confirm(
-    match_ranges: Integers,
-    matches: Integers,
-    ray_of_keypoint: Integers,
-    rays: Floats,
-    baselines: Floats,
-    tolerance_rad: Floats,
-    confirmed: Mask,
-    shares: Floats,
-    first_edge: int,
-    last_edge: int,
-) -> None:
-    for edge in range(first_edge, last_edge):
-        baseline, limit = row3(baselines, edge), tolerance_rad[edge] ** 2
-        start, stop = match_ranges[edge, 0], match_ranges[edge, 1]
-        for row in range(start, stop):
-            a, b = row3(rays, ray_of_keypoint[matches[row, 0]]), row3(rays, ray_of_keypoint[matches[row, 1]])
+def _mark_matched(match_ranges: Integers, matches: Integers, is_matched: Mask) -> None:
+    for edge in range(len(match_ranges)):
+        for row in range(match_ranges[edge, 0], match_ranges[edge, 1]):
+            is_matched[matches[row, 0]] = is_matched[matches[row, 1]] = True
+
+
+@kernel
+def _confirm(geometry: _Geometry, matches: Integers, ranges: Integers, kept: Integers, first: int, last: int) -> None:
+    """Copy each edge's confirmed matches to the start of its range in `kept`, and shorten the range."""
+    for edge in range(first, last):
+        baseline, limit, stop = row3(geometry.baselines, edge), geometry.tolerance_rad[edge] ** 2, ranges[edge, 0]
+        for row in range(ranges[edge, 0], ranges[edge, 1]):
+            kept[stop, 0], kept[stop, 1] = one, other = matches[row, 0], matches[row, 1]
+            a, b = (
+                row3(geometry.rays, geometry.ray_of_keypoint[one]),
+                row3(geometry.rays, geometry.ray_of_keypoint[other]),
+            )
             normal_a, normal_b, parallax = cross(baseline, a), cross(baseline, b), subtract(a, b)
             is_coplanar = dot(normal_a, b) ** 2 <= limit * (dot(normal_a, normal_a) + dot(normal_b, normal_b))
             meets_ahead = dot(parallax, baseline) > 0 or dot(parallax, parallax) < 2 * limit
-            confirmed[row] = is_coplanar and meets_ahead
-            shares[edge] += confirmed[row] / (stop - start)
+            stop += is_coplanar and meets_ahead
+        ranges[edge, 1] = stop

@@ -1,0 +1,48 @@
+"""Why a photo, or all of them, got no pose, and what to do about it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tiepoint.scene.matches import Features, Pair
+
+FEW_FEATURES = 100
+
+_TEXTURE = "Keep textured things in view, in focus and well lit."
+_OVERLAP = "Take more photos, each overlapping the next by two thirds."
+_UNMATCHED = (
+    "It has nothing in common with any other photo. Take photos between it and the rest, overlapping by two thirds."
+)
+_UNSUPPORTED = (
+    "Its matches fit no pose beside the other photos: they are too few, or on repeated or moving things. "
+    "Take more photos from near its viewpoint."
+)
+
+
+def reasons_without_pose(features: Sequence[Features], pairs: Sequence[Pair]) -> list[str]:
+    """For each photo, the likely reason should it get no pose."""
+    matched = {photo for pair in pairs for photo in (pair.first, pair.second)}
+    return [
+        f"It has only {count} features. {_TEXTURE}"
+        if count < FEW_FEATURES
+        else _UNSUPPORTED
+        if photo in matched
+        else _UNMATCHED
+        for photo, count in enumerate(len(each.keypoints) for each in features)
+    ]
+
+
+def reason_without_scene(features: Sequence[Features], pairs: Sequence[Pair]) -> str:
+    if pairs:
+        return f"The matches of the {len(features)} photos fit no 3D structure. {_OVERLAP}"
+    if np.median([len(each.keypoints) for each in features]) < FEW_FEATURES:
+        return f"The photos are almost blank. {_TEXTURE}"
+    return f"The {len(features)} photos have nothing in common. {_OVERLAP}"
+
+
+def one_spot(count: int, total: int, parallax_deg: float) -> str:
+    which = f"all {count}" if count == total else f"{count} overlapping"
+    return (
+        f"No 3D structure: {which} photos were taken from one spot (largest parallax {parallax_deg:.1f}°). "
+        "Move sideways between shots."
+    )
