@@ -7,7 +7,7 @@ import numpy as np
 
 from tiepoint.errors import EstimationError, InputError
 from tiepoint.features.extraction import extract_features
-from tiepoint.features.matching import _most_salient as most_salient
+from tiepoint.features.matching import most_salient
 from tiepoint.features.verification import count_agreeing_matches
 from tiepoint.formats.store import opened_store
 from tiepoint.mapping.localisation import Localization, localize
