@@ -17,7 +17,6 @@ from tiepoint.errors import InputError
 from tiepoint.mapping.alignment import UPRIGHT_SIGMA_DEG, aligning, upright, viewing_distance
 from tiepoint.mapping.anchors import Anchors, known_entries
 from tiepoint.mapping.marks import Marks
-from tiepoint.mapping.refinement import adjustment_options
 from tiepoint.mapping.spans import find_spans
 from tiepoint.mapping.survey import Survey
 from tiepoint.photos.photo import Photo
@@ -46,8 +45,8 @@ class Placement:
     problem: tuple[Scene, dict[str, Any]] | None = None
 
 
-def georeference(scene: Scene, photos: Sequence[Photo], survey: Survey) -> Placement:
-    """`photos` are the scene's, in its order."""
+def georeference(scene: Scene, photos: Sequence[Photo], survey: Survey, options: dict[str, Any]) -> Placement:
+    """`photos` are the scene's, in its order. `options` are the keywords of `adjust` under which it was found."""
     scene = upright(scene, [photo.orientation for photo in photos])
     marks = Marks.of(survey, scene)
     fixes = np.array([survey.fixes.get(photo.name, np.full(3, np.nan)) for photo in photos])
@@ -71,7 +70,7 @@ def georeference(scene: Scene, photos: Sequence[Photo], survey: Survey) -> Place
         return _scaled_by_distances(scene, marks, survey, warnings)
     if by_gps is None:
         fixes[:] = np.nan
-    placed = _adjusted(scene.transformed(similarity), photos, marks, fixes, survey)
+    placed = _adjusted(scene.transformed(similarity), marks, fixes, survey, options)
     return replace(placed, warnings=warnings + placed.warnings)
 
 
@@ -95,7 +94,7 @@ def _gps_alignment(scene: Scene, fixes: Floats, accuracy_m: float | None) -> tup
     ]
 
 
-def _adjusted(scene: Scene, photos: Sequence[Photo], marks: Marks, fixes: Floats, survey: Survey) -> Placement:
+def _adjusted(scene: Scene, marks: Marks, fixes: Floats, survey: Survey, options: dict[str, Any]) -> Placement:
     """Adjust, judge the measurements by the result, and adjust again until the judgement stands."""
     pixel_m = viewing_distance(scene) / float(np.median([camera.focal_length for camera in scene.cameras]))
     gps = Anchors.at(fixes, survey.gps_accuracy_m, GPS_HEIGHT_RATIO, pixel_m)
@@ -118,10 +117,9 @@ def _adjusted(scene: Scene, photos: Sequence[Photo], marks: Marks, fixes: Floats
         priors += [span.prior(first_mark) for span in spans]
         ends = [row for span in spans if span.between == "points" for row in span.rows]
         used = agrees & (control.trusted | np.isin(range(len(points)), ends))[marks.point]
-        options = adjustment_options(scene, photos)
-        options["priors"] += priors
-        solved = adjust(marks.added_to(scene, points, used), **options, tolerance=TOLERANCE).scene
-        problem = solved, options
+        held = options | {"priors": [*options["priors"], *priors]}
+        solved = adjust(marks.added_to(scene, points, used), **held, tolerance=TOLERANCE).scene
+        problem = solved, held
         scene = replace(scene, cameras=solved.cameras, cam_from_world=solved.cam_from_world)
         scene = replace(scene, points=solved.points[:first_mark])
 

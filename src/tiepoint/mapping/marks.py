@@ -59,14 +59,13 @@ class Marks:
 
     def added_to(self, scene: Scene, points: Floats, used: Mask) -> Scene:
         """The scene with the marked points after its own, for adjusting."""
-        sigmas = np.ones(len(scene.pixels)) if scene.sigmas is None else scene.sigmas
         return replace(
             scene,
             points=np.vstack([scene.points, np.nan_to_num(points)]),
             photo_index=np.r_[scene.photo_index, self.photo[used]],
             point_index=np.r_[scene.point_index, len(scene.points) + self.point[used]],
             pixels=np.vstack([scene.pixels, self.pixels[used]]),
-            sigmas=np.r_[sigmas, np.full(used.sum(), MARK_SIGMA_PX)],
+            sigmas=None if scene.sigmas is None else np.r_[scene.sigmas, np.full(used.sum(), MARK_SIGMA_PX)],
             colours=None,
             point_ids=None,
             keypoint_index=None,

@@ -1,6 +1,6 @@
 """Error bars on poses and calibration."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,13 @@ class Uncertainty:
             _largest_sigmas(covariance.centres),
             np.degrees(_largest_sigmas(covariance.poses[:, :3, :3])),
         )
+
+
+def with_fitted_noise(scene: Scene, options: dict[str, Any]) -> tuple[Scene, dict[str, Any]]:
+    """The same problem with sigmas as large as the residuals say, so that error bars and the pull of priors are true."""
+    noise = adjust(scene, **options, max_iterations=0).noise
+    sigmas = noise * (np.ones(len(scene.pixels)) if scene.sigmas is None else scene.sigmas)
+    return replace(scene, sigmas=sigmas), options | {"scale": options["scale"] / noise}
 
 
 def _largest_sigmas(covariances: Floats) -> Floats:

@@ -16,7 +16,7 @@ from tiepoint.mapping.georeference import georeference
 from tiepoint.mapping.mapper import map_photos
 from tiepoint.mapping.refinement import adjustment_options
 from tiepoint.mapping.survey import Survey, make_survey
-from tiepoint.mapping.uncertainty import Uncertainty
+from tiepoint.mapping.uncertainty import Uncertainty, with_fitted_noise
 from tiepoint.parallel import serial_blas
 from tiepoint.photos.photo import Photo
 from tiepoint.pipeline.finished import DATABASE_FILE, model_files
@@ -89,9 +89,10 @@ def _placed(scene: Scene, matched: Matched, survey: Survey, job: Job) -> Model:
     """A scene of the mapper's in its place, with its uncertainty, and numbered as in the database."""
     rows = np.asarray(scene.photo_ids)
     photos = [matched.photos[row] for row in rows]
-    placement = georeference(scene, photos, survey)
+    scene, options = with_fitted_noise(scene, adjustment_options(scene, photos))
+    placement = georeference(scene, photos, survey, options)
     job.stopwatch.lap("georeferencing")
-    uncertainty = Uncertainty.of(*placement.problem or (placement.scene, adjustment_options(scene, photos)))
+    uncertainty = Uncertainty.of(*placement.problem or (placement.scene, options))
     job.stopwatch.lap("uncertainty")
     camera_ids = np.array(matched.camera_ids)[rows[np.unique(scene.camera_of_photo, return_index=True)[1]]]
     numbered = replace(
