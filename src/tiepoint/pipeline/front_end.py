@@ -6,19 +6,21 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from tiepoint.errors import Error, EstimationError, InputError
+import numpy as np
+
+from tiepoint.errors import EstimationError, InputError
 from tiepoint.features.extraction import extract_features
 from tiepoint.features.matching import match_photos
+from tiepoint.features.verification import verify_matches
 from tiepoint.formats.database import Image, read_correspondences
 from tiepoint.formats.store import Entry, Store
-from tiepoint.models import Fundamental, ransac
 from tiepoint.parallel import imap
 from tiepoint.photos.photo import Photo
 from tiepoint.photos.pixels import read_pixels
 from tiepoint.pipeline.cameras import first_guess, with_known_camera
 from tiepoint.pipeline.inputs import check_enough, code_version, hashed
 from tiepoint.pipeline.job import Job
-from tiepoint.scene.matches import MIN_MATCHES, Features, Pair, tolerance_px
+from tiepoint.scene.matches import Features, Pair
 
 
 @dataclass(frozen=True)
@@ -100,14 +102,9 @@ def read_matched(path: Path, job: Job) -> Matched:
 def _verified(photos: list[Photo], features: list[Features], job: Job, pair: Pair) -> Pair:
     if pair.fundamental.any():
         return pair
-    ends = pair.first, pair.second
-    tolerance = tolerance_px(max(max(photos[each].width, photos[each].height) for each in ends))
-    first, second = (features[each].keypoints[rows, :2] for each, rows in zip(ends, pair.matches.T, strict=True))
-    try:
-        fit = ransac(Fundamental(), first, second, threshold=tolerance, min_inliers=MIN_MATCHES, seed=job.options.seed)
-    except Error:
-        return replace(pair, matches=pair.matches[:0])
-    return replace(pair, matches=pair.matches[fit.inliers], fundamental=fit.params)
+    ends, ratios = (pair.first, pair.second), np.zeros(len(pair.matches))
+    size_px = max(max(photos[each].width, photos[each].height) for each in ends)
+    return verify_matches(ends, features[ends[0]], features[ends[1]], pair.matches, ratios, size_px, job.options.seed)
 
 
 def _photo_of(image: Image, shares_camera: bool, on_disk: Photo | None) -> Photo:

@@ -9,7 +9,7 @@ import numpy as np
 from tiepoint.export.survey import write_survey
 from tiepoint.files import to_json
 from tiepoint.formats.scenes import write_scene
-from tiepoint.mapping.mapper import BLANK, FEW_FEATURES, UNMATCHED
+from tiepoint.mapping.reasons import reasons_without_pose
 from tiepoint.mapping.survey import Survey
 from tiepoint.parallel import run
 from tiepoint.pipeline.finished import PAGE_FILE, REPORT_FILE, RESULT_FILES, RESULTS
@@ -57,10 +57,8 @@ def write_failure(job: Job, matched: Matched, failure: str) -> Path:
     """Returns the page that explains."""
     report = _report_without_models(job, matched)
     report["failure"] = failure
-    linked = {row for pair in matched.pairs for row in (pair.first, pair.second)}
-    for row, photo in enumerate(report["photos"][: len(matched.photos)]):
-        alone = BLANK.format(count=photo["keypoints"]) if photo["keypoints"] < FEW_FEATURES else UNMATCHED
-        photo["left_out"] = failure if row in linked else alone
+    for photo, reason in zip(report["photos"], reasons_without_pose(matched.features, matched.pairs), strict=False):
+        photo["left_out"] = reason
     with job.ledger.publishing(RESULTS, job.source) as drafts:
         _write_report(report, [], drafts)
     return job.ledger.folder / PAGE_FILE
