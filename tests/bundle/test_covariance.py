@@ -59,6 +59,7 @@ def test_matches_pycolmap_for_poses(rng, tmp_path):
 
 def test_a_free_scene_gets_a_stated_minimal_gauge(rng):
     scene = make_scene(rng)
+    scene = replace(scene, sigmas=np.ones(len(scene.pixels)))
     covariance = tp.adjust(scene, "squared", covariance=True, max_iterations=0).covariance
     anchor = scene.observations_per_photo.argmax()
     assert covariance.gauge.count("photo") == 2

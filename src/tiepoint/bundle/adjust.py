@@ -45,6 +45,18 @@ class Adjustment:
     parts: Integers  # for each photo, which connected part of the scene it is in; -1 if left out
     covariance: Covariance | None
 
+    def notices(self) -> list[str]:
+        """What the caller should know besides the numbers, as sentences."""
+        counted = {
+            "Observations left out because their point is behind the camera": len(self.left_out.observations_behind),
+            "Points left as they were because fewer than two photos see them": len(self.left_out.points),
+            "Photos left as they were because they see no usable point": len(self.left_out.photos),
+            "Parts that share no point, so that the photos do not relate them": (self.parts.max() > 0)
+            * (self.parts.max() + 1),
+        }
+        notices = [f"{text}: {count}." for text, count in counted.items() if count]
+        return notices if self.converged else [*notices, f"The adjustment did not converge: {self.stop_reason}."]
+
 
 def adjust(
     scene: Scene,

@@ -1,6 +1,7 @@
 """Marginal covariances: the blocks of the inverse normal matrix, without forming the rest of it."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from tiepoint.bundle.unknowns import CENTRE, NO_NODE, POSE_SIZE, ROTATION, direc
 from tiepoint.bundle.weighting import Loss, weights_of
 from tiepoint.errors import EstimationError
 from tiepoint.estimation.losses import ABSOLUTE, HUBER
+from tiepoint.files import replacing
 from tiepoint.geometry.algebra import add, scaled
 from tiepoint.jit import inlined, kernel
 from tiepoint.parallel import run
@@ -40,6 +42,13 @@ class Covariance:
     poses: Floats | None = None  # photos×6×6: a small rotation on the left of cam_from_world, then its translation
     centres: Floats | None = None  # photos×3×3
     points: Floats | None = None  # points×3×3, including the cameras' uncertainty
+
+    def save(self, path: str | Path) -> None:
+        """As a NumPy .npz file, in which camera i's intrinsics are `intrinsics_i`."""
+        arrays = {name: value for name, value in vars(self).items() if value is not None and name != "intrinsics"}
+        arrays |= {f"intrinsics_{index}": each for index, each in enumerate(self.intrinsics)}
+        with replacing(Path(path)) as draft, draft.open("wb") as file:
+            np.savez(file, **arrays)
 
 
 def covariance_of(problem: BundleProblem, level: str) -> Covariance:
@@ -95,7 +104,7 @@ def _sandwich(plain: Floats, nudged: Floats, variance: float) -> Floats:
     """
     through_priors = (plain - nudged) * (1 + PRIOR_NUDGE) / PRIOR_NUDGE
     share, whole = (each.diagonal(axis1=1, axis2=2) for each in (through_priors, plain))
-    sound = (np.abs(share - whole / 2) <= 0.51 * whole).all(axis=1)[:, None, None]
+    sound = np.all(np.abs(share - whole / 2) <= 0.51 * whole, axis=1, keepdims=True)[..., None]
     return np.where(sound, variance * plain + (1 - variance) * through_priors, max(variance, 1) * plain)
 
 

@@ -13,6 +13,7 @@ from typing import NoReturn
 
 import typer
 
+from tiepoint.cli.adjust import adjust
 from tiepoint.cli.demo import demo, warmup
 from tiepoint.cli.output import CompilingNotice, warn
 from tiepoint.cli.reconstruct import reconstruct
@@ -20,6 +21,7 @@ from tiepoint.cli.results import export, localize
 from tiepoint.errors import Error, EstimationError
 
 COMMANDS: list[Callable[..., None]] = [
+    adjust,
     demo,
     reconstruct,
     export,

@@ -1,16 +1,80 @@
 """Reading and writing a scene in whichever format a path stands for."""
 
+import re
+from collections.abc import Callable
+from functools import partial
+from os import PathLike
 from pathlib import Path
 
-from tiepoint.formats.colmap.folder import read_colmap, write_colmap
+import numpy as np
+
+from tiepoint.errors import InputError
+from tiepoint.formats.bal import read_bal, write_bal
+from tiepoint.formats.bundler import read_bundler, write_bundler
+from tiepoint.formats.colmap.folder import MODEL_FILES, read_colmap, write_colmap
+from tiepoint.formats.cursors import COMPRESSORS
+from tiepoint.formats.numbers import read_text
+from tiepoint.formats.nvm import read_nvm, write_nvm
 from tiepoint.formats.ply import write_ply
 from tiepoint.scene.scene import Scene
 
+WRITERS: dict[str, Callable[[Scene, Path], None]] = {
+    "colmap": write_colmap,
+    "colmap-text": partial(write_colmap, as_text=True),
+    "bal": write_bal,
+    "bundler": write_bundler,
+    "nvm": write_nvm,
+    "ply": write_ply,
+}
+_FORMAT_OF_SUFFIX = {".txt": "bal", ".bal": "bal", ".out": "bundler", ".nvm": "nvm", ".ply": "ply"}
 
-def read_scene(path: str | Path) -> Scene:
-    return read_colmap(Path(path))
+
+def read_scene(path: str | PathLike[str]) -> Scene:
+    """A COLMAP folder (or the one above `sparse/0`), or a BAL, Bundler or NVM file, which may be .bz2 or .gz."""
+    path = Path(path)
+    with np.errstate(all="ignore"):  # a damaged file's overflows are refused below
+        if path.is_dir() or (path.name in MODEL_FILES and path.suffix != ".ply" and path.exists()):
+            scene = read_colmap(path if path.is_dir() else path.parent)
+        else:
+            text = read_text(path)
+            scene = _reader_of(text, path)(text, path)
+    try:
+        scene.check_values()
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    return scene
 
 
-def write_scene(scene: Scene, path: str | Path) -> None:
+def write_scene(scene: Scene, path: str | PathLike[str], format: str | None = None) -> None:
+    """Write in the format that the suffix stands for; a folder is binary COLMAP. Geometry is kept, or else refused."""
+    writer = WRITERS[format_of(Path(path), format)]
     scene.check_values()
-    (write_ply if Path(path).suffix.lower() == ".ply" else write_colmap)(scene, Path(path))
+    writer(scene, Path(path))
+
+
+def format_of(path: Path, format: str | None = None) -> str:
+    """The name of the format that `write_scene` would use."""
+    if format is not None:
+        if format.lower() not in WRITERS:
+            raise InputError(f"Unknown format {format!r}. Use one of {', '.join(WRITERS)}.")
+        return format.lower()
+    packed = path.suffix.lower() in COMPRESSORS
+    suffix = (path.with_suffix("") if packed else path).suffix.lower()
+    if path.is_dir() or not (packed or re.fullmatch(r"\.[a-z]{2,4}", suffix)):
+        return "colmap"
+    if path.name in MODEL_FILES and suffix != ".ply":
+        raise InputError(f"{path} is one file of a COLMAP model. Give the folder instead.")
+    if suffix and suffix not in _FORMAT_OF_SUFFIX:
+        raise InputError(f"No format ends in {suffix}. Use a folder (COLMAP) or one of {', '.join(_FORMAT_OF_SUFFIX)}.")
+    return _FORMAT_OF_SUFFIX.get(suffix, "bal")
+
+
+def _reader_of(text: bytes, path: Path) -> Callable[[bytes, Path], Scene]:
+    start = text[:4096].lstrip().lower()
+    if re.search(rb"(?m)^\s*nvm_v3", start):
+        return read_nvm
+    if re.search(rb"#\s*bundle\s+file", start) or ".out" in map(str.lower, path.suffixes):
+        return read_bundler
+    if start.startswith((b"ply", b"sqlite")) or b"\0" in start:
+        raise InputError(f"{path} holds no scene. Give a COLMAP folder, or a BAL, Bundler or NVM file in UTF-8.")
+    return read_bal

@@ -109,6 +109,12 @@ class Scene:
         """The names, or numbers in their place."""
         return self.names or [f"{photo:06d}" for photo in range(self.photo_count)]
 
+    def one_line_names(self, format_name: str) -> list[str]:
+        """`photo_names`, for a text format that ends each at the end of a line."""
+        if awkward := [name for name in self.photo_names() if name.strip().splitlines() != [name]]:
+            raise InputError(f"{format_name} cannot hold the photo name {awkward[0]!r}. Write a binary COLMAP folder.")
+        return self.photo_names()
+
     def point_colours(self) -> Bytes:
         """The colours, or grey in their place."""
         return np.full((len(self.points), 3), 128, np.uint8) if self.colours is None else self.colours
@@ -160,7 +166,10 @@ class Scene:
         """The scene in another frame. `new_from_old` is a similarity, `[s·R | t]`, as a 3×4 or 4×4 matrix."""
         matrix = np.asarray(new_from_old, float)
         linear, shift = matrix[:3, :3], matrix[:3, 3]
-        rotations = self.cam_from_world[:, :, :3] @ linear.T / np.cbrt(np.linalg.det(linear))
+        scale = np.cbrt(np.linalg.det(linear))
+        if not (scale > 0 and are_rotations(linear[None] / scale).all()):
+            raise InputError("A scene can be transformed only by a similarity: a rotation, one scale and a shift.")
+        rotations = self.cam_from_world[:, :, :3] @ linear.T / scale
         poses = poses_from(rotations, self.centres @ linear.T + shift)
         return replace(self, cam_from_world=poses, points=self.points @ linear.T + shift)
 

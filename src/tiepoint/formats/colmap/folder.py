@@ -1,30 +1,42 @@
 """A folder that holds one COLMAP model."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
+from tiepoint.errors import InputError
 from tiepoint.files import replacing
 from tiepoint.formats.colmap.binary import binary_files, read_binary
+from tiepoint.formats.colmap.frames import posed_by_frames
 from tiepoint.formats.colmap.model import model_from_scene, scene_from_model
+from tiepoint.formats.colmap.text import read_text_model, text_files
 from tiepoint.scene.scene import Scene
 
 # Left beside a new model, any of these would be read in its place or together with it.
-_MODEL_FILES = {
+MODEL_FILES = {
     *(stem + suffix for stem in ("cameras", "images", "points3D", "rigs", "frames") for suffix in (".bin", ".txt")),
     "points3D.ply",
 }
 
 
 def read_colmap(folder: Path) -> Scene:
-    return scene_from_model(read_binary(folder), folder, ".bin")
+    """As COLMAP does, binary files are preferred to text."""
+    for place in folder, folder / "sparse/0", folder / "sparse", folder / "0":
+        for suffix, read in (".bin", read_binary), (".txt", read_text_model):
+            if (place / f"cameras{suffix}").exists():
+                return posed_by_frames(scene_from_model(read(place), place, suffix), place, suffix)
+    raise InputError(f"{folder} holds no COLMAP model: there is no cameras.bin or cameras.txt in it or in sparse/0.")
 
 
-def write_colmap(scene: Scene, folder: Path) -> None:
+def write_colmap(scene: Scene, folder: Path, *, as_text: bool = False) -> None:
     """An older model in the folder is replaced only once all of the new one is on disk."""
-    files = binary_files(model_from_scene(scene))
+    if as_text:
+        files = text_files(model_from_scene(replace(scene, names=scene.one_line_names("COLMAP text"))))
+    else:
+        files = binary_files(model_from_scene(scene))
     with ExitStack() as drafts:
         for name, pieces in files.items():
             with drafts.enter_context(replacing(folder / name)).open("wb") as file:
                 file.writelines(pieces)
-        for stale in _MODEL_FILES - set(files):
+        for stale in MODEL_FILES - set(files):
             (folder / stale).unlink(missing_ok=True)

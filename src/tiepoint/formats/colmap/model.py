@@ -21,6 +21,7 @@ PHOTO = np.dtype([("id", "<u4"), ("pose", "<f8", 7), ("camera", "<u4")])  # a po
 KEYPOINT = np.dtype([("pixel", "<f8", 2), ("point", "<i8")])
 POINT = np.dtype([("id", "<i8"), ("position", "<f8", 3), ("colour", "u1", 3), ("error", "<f8"), ("length", "<u8")])
 NO_POINT = -1
+ID_LIMIT = 2**32 - 1  # of cameras and photos
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,9 @@ def scene_from_model(model: Model, folder: Path, suffix: str) -> Scene:
 
 
 def model_from_scene(scene: Scene) -> Model:
-    camera_ids = _ids(scene.camera_ids, len(scene.cameras), "camera_ids", 2**32 - 1)
+    camera_ids = _ids(scene.camera_ids, len(scene.cameras), "camera_ids", ID_LIMIT)
     photos = np.empty(scene.photo_count, PHOTO)
-    photos["id"] = _ids(scene.photo_ids, scene.photo_count, "photo_ids", 2**32 - 1)
+    photos["id"] = _ids(scene.photo_ids, scene.photo_count, "photo_ids", ID_LIMIT)
     photos["pose"][:, :4] = quaternions_from_rotations(scene.cam_from_world[:, :, :3])
     photos["pose"][:, 4:] = scene.cam_from_world[:, :, 3]
     photos["camera"] = camera_ids[scene.camera_of_photo]

@@ -1,0 +1,59 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scenes import make_scene, project, similarity
+
+import tiepoint as tp
+
+
+def test_reprojection_errors_are_distances_and_infinite_from_behind(rng):
+    scene = make_scene(rng, ["OPENCV", "RADIAL_FISHEYE"])
+    np.testing.assert_allclose(scene.reprojection_errors(), np.linalg.norm(project(scene) - scene.pixels, axis=1))
+    turned = replace(scene, cam_from_world=scene.cam_from_world * [[-1], [1], [-1]])
+    assert (np.isinf(turned.reprojection_errors()) == (scene.photo_index % 2 == 0)).all()
+
+
+def test_a_similarity_moves_everything_and_no_pixel(rng):
+    scene, matrix = make_scene(rng), similarity(rng, 3.0, (1, 2, 3))
+    moved = scene.transformed(matrix)
+    np.testing.assert_allclose(moved.centres, scene.centres @ matrix[:, :3].T + matrix[:, 3])
+    np.testing.assert_allclose(moved.reprojection_errors(), scene.reprojection_errors())
+    with pytest.raises(tp.InputError, match="similarity"):
+        scene.transformed(np.diag([1, 2, 3, 1]))
+
+
+def test_selections_renumber_and_carry_every_field(rng):
+    scene = make_scene(rng, ["PINHOLE", "RADIAL"])
+    scene = replace(scene, names=list("abcdef"), point_ids=range(60), sigmas=scene.reprojection_errors())
+    part = scene.select_photos([4, 0, 2]).select_points(np.arange(60) % 2 == 1).pruned()
+    assert (part.names, part.cameras) == (list("eac"), scene.cameras[:1])
+    assert part.track_lengths.min() == 2
+    np.testing.assert_array_equal(part.points, scene.points[part.point_ids])
+    np.testing.assert_array_equal(part.reprojection_errors(), part.sigmas)
+
+
+def test_lists_and_other_array_types_give_the_same_scene(rng):
+    scene = make_scene(rng)
+    frozen = np.asfortranarray(scene.points)
+    frozen.flags.writeable = False
+    other = replace(scene, points=frozen, pixels=scene.pixels.tolist(), photo_index=scene.photo_index.astype(float))
+    np.testing.assert_array_equal(other.reprojection_errors(), scene.reprojection_errors())
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"points": np.zeros((5, 3))}, "there are 5 points"),
+        ({"points": np.zeros((60, 2))}, "shape n×3"),
+        ({"camera_of_photo": [0, 0, 0, 0, 0, -1]}, r"camera_of_photo\[5\] is -1"),
+        ({"camera_of_photo": [0.5] * 6}, "whole numbers"),
+        ({"names": ["a"]}, "names has 1 rows"),
+        ({"cameras": [None]}, "tiepoint.Camera"),
+        ({"pixels": "none"}, "array of numbers"),
+        ({"cam_from_world": np.ones((6, 3, 4))}, "R a rotation"),
+    ],
+)
+def test_malformed_scenes_are_refused(rng, change, message):
+    with pytest.raises(tp.InputError, match=message):
+        replace(make_scene(rng), **change).check_values()
