@@ -7,6 +7,7 @@ import numpy as np
 import pyproj
 import pytest
 from photographs import GEODETIC_FROM_WORLD, SITE_CRS, add_exif, in_crs, marks_of, position_errors
+from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import tiepoint as tp
@@ -15,24 +16,21 @@ from tiepoint.geometry.pose import centres_of
 from tiepoint.pipeline.captures import survey, write_photos
 from tiepoint.pipeline.renderer import World
 
-# Looking straight down on flat ground, radial distortion and a dome cannot be told apart (James and Robson 2014).
 CAMERA = tp.Camera("RADIAL", 400, 300, [420, 200, 150, -0.06, 0])
-POSES = survey(3, 6, step_m=9, shake_deg=0)
-SHAKEN = survey(3, 6, step_m=9, shake_deg=4)
+POSES = survey(3, 6, step_m=9, shake_deg=4)
 TARGETS = np.array([(-20, -9, 0), (20, -10, 0), (21, 9, 0), (-19, 10, 0), (1, 1, 0), (-8, -5, 0), (10, 4, 0)], float)
 
 
 @pytest.fixture(scope="module")
-def flights(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("flights")
-    write_photos(folder / "level", World(house_height_m=0), CAMERA, POSES)
-    write_photos(folder / "shaken", World(), CAMERA, SHAKEN)
+def flown(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("flown")
+    write_photos(folder / "photos", World(), CAMERA, POSES)
     return folder
 
 
 @pytest.fixture
-def flight(flights, tmp_path):
-    return shutil.copytree(flights / "shaken", tmp_path / "photos")
+def flight(flown, tmp_path):
+    return shutil.copytree(flown / "photos", tmp_path / "photos")
 
 
 def add_gps(folder, positions):
@@ -41,11 +39,11 @@ def add_gps(folder, positions):
             add_exif(path, gps=GEODETIC_FROM_WORLD.transform(*position))
 
 
-def control_rows(poses, rng, crs=SITE_CRS):
+def control_rows(rng, poses=POSES, camera=CAMERA, targets=TARGETS):
     return [
         [*place, *(pixel + rng.normal(0, 0.2, 2)), f"{photo:04d}.jpg", f"g{number}"]
-        for number, (target, place) in enumerate(zip(TARGETS, in_crs(TARGETS, crs), strict=True))
-        for photo, pixel in marks_of(target, CAMERA, poses)[:4]
+        for number, (target, place) in enumerate(zip(targets, in_crs(targets), strict=True))
+        for photo, pixel in marks_of(target, camera, poses)[:4]
     ]
 
 
@@ -61,7 +59,7 @@ def in_world(result, points):
     return np.transpose(GEODETIC_FROM_WORLD.transform(*geodetic, direction="INVERSE"))
 
 
-def misses(result, poses=SHAKEN):
+def misses(result, poses=POSES):
     return np.linalg.norm(in_world(result, result.scene.centres) - centres_of(poses), axis=1)
 
 
@@ -70,14 +68,22 @@ def flagged(result, key="residuals"):
 
 
 def test_gps_with_gaps_and_a_bad_fix(flight, tmp_path, rng):
-    fixes = centres_of(SHAKEN) + rng.normal(0, 0.5, (18, 3))
+    fixes = centres_of(POSES) + rng.normal(0, 0.5, (18, 3))
     fixes[[2, 9]], fixes[5, 0] = np.nan, fixes[5, 0] + 100
     add_gps(flight, fixes)
     add_exif(flight / "0002.jpg", gps=(0, 0, 0))
     result = tp.reconstruct(flight, tmp_path / "out")
     assert result.report["models"][0]["frame"]["scaled_by"] == "gps"
     assert [row["name"] for row in flagged(result)] == ["0005.jpg"] and "0005.jpg" in result.report["warnings"][0]
-    assert misses(result).mean() < 0.6 and position_errors(result.scene, SHAKEN).mean() < 0.03
+    assert misses(result).mean() < 0.6 and position_errors(result.scene, POSES).mean() < 0.03
+
+
+def test_heights_of_zero_among_real_ones_are_missing(flight, tmp_path, rng):
+    for number, position in enumerate(centres_of(POSES) + rng.normal(0, 0.3, (18, 3))):
+        longitude, latitude, height = GEODETIC_FROM_WORLD.transform(*position)
+        add_exif(flight / f"{number:04d}.jpg", gps=(longitude, latitude, height * (number % 2)))
+    result = tp.reconstruct(flight, tmp_path / "out")
+    assert not flagged(result) and misses(result).mean() < 0.5
 
 
 @pytest.mark.parametrize("noise_m", [0, 40])
@@ -89,8 +95,8 @@ def test_gps_that_is_stuck_or_coarser_than_the_scene_claims_nothing(photos, vill
 
 
 def test_control_with_a_wrong_mark_a_wrong_coordinate_and_a_missing_height(flight, tmp_path, rng):
-    add_gps(flight, centres_of(SHAKEN) + rng.normal(0, 0.5, (18, 3)) + (4, -3, 25))
-    rows = control_rows(SHAKEN, rng)
+    add_gps(flight, centres_of(POSES) + rng.normal(0, 0.5, (18, 3)) + (4, -3, 25))
+    rows = control_rows(rng)
     for row in rows:
         row[2] = np.nan if row[6] == "g1" else row[2]
         row[0] += 9 * (row[6] == "g5")
@@ -112,30 +118,34 @@ def test_control_with_a_wrong_mark_a_wrong_coordinate_and_a_missing_height(fligh
 
 
 def dome_m(points):
-    """The height of the paraboloid through the ground, where the site is 54 m long."""
+    """How far the ground sags along its length, over 54 m."""
     centred = points - np.median(points, axis=0)
     x, y, z = (centred @ np.linalg.svd(centred, full_matrices=False)[2].T).T
-    curvature = np.linalg.lstsq(np.column_stack([x**2 + y**2, x, y, np.ones_like(x)]), z)[0][0]
+    curvature = np.linalg.lstsq(np.column_stack([x**2, x, y, np.ones_like(x)]), z)[0][0]
     return abs(curvature) * 27**2
 
 
-@pytest.mark.parametrize("by", ["gps", "control"])
-def test_priors_flatten_the_ground_where_a_similarity_cannot(flights, tmp_path, rng, by):
-    photos = shutil.copytree(flights / "level", tmp_path / "photos")
+def test_priors_flatten_the_ground_where_a_similarity_cannot(tmp_path, rng):
+    """Looking straight down on flat ground, radial distortion and a dome look alike (James and Robson 2014)."""
+    photos, camera = tmp_path / "photos", CAMERA.with_params([600, 200, 150, -0.06, 0])
+    for name in write_photos(photos, World(house_height_m=0), camera, poses := survey(1, 20, step_m=3, shake_deg=0)):
+        grainy = np.asarray(Image.open(photos / name)) + rng.normal(0, 12, (300, 400, 1))
+        Image.fromarray(grainy.clip(0, 255).astype(np.uint8)).save(photos / name, quality=90)
     free = tp.reconstruct(photos, tmp_path / "out").scene
-    bent = dome_m(free.points * 45 / np.linalg.norm(free.centres[5] - free.centres[0]))
-    options = {"gcp": write_control(tmp_path / "gcp.txt", control_rows(POSES, rng))} if by == "control" else {}
-    if by == "gps":
-        add_gps(photos, centres_of(POSES) + rng.normal(0, 0.03, (18, 3)))
-    held = dome_m(tp.reconstruct(photos, tmp_path / "out", **options).scene.points)
-    assert held < min(0.15, bent / 3)
+    bent = dome_m(free.points * 57 / np.linalg.norm(free.centres[-1] - free.centres[0]))
+
+    targets = np.array([(x, y, 0.0) for x in (-26, -13, 0, 13, 26) for y in (-6, 6)])
+    gcp = write_control(tmp_path / "gcp.txt", control_rows(rng, poses, camera, targets))
+    by_control = dome_m(tp.reconstruct(photos, tmp_path / "out", gcp=gcp).scene.points)
+    add_gps(photos, centres_of(poses) + rng.normal(0, 0.03, (20, 3)))
+    by_gps = dome_m(tp.reconstruct(photos, tmp_path / "out").scene.points)
+    print(f"dome: {bent:.3f} m free, {by_control:.3f} m with control, {by_gps:.3f} m with GPS")
+    assert bent > 0.15 and max(by_control, by_gps) < bent / 4
 
 
 def test_cameras_and_points_come_out_in_the_users_system(flight, tmp_path, rng):
     (flight / "0000.jpg").rename(flight / "=0000.jpg")
-    result = tp.reconstruct(
-        flight, tmp_path / "out", gcp=write_control(tmp_path / "gcp.txt", control_rows(SHAKEN, rng))
-    )
+    result = tp.reconstruct(flight, tmp_path / "out", gcp=write_control(tmp_path / "gcp.txt", control_rows(rng)))
     np.testing.assert_allclose(
         read_ply_points(result.folder / "survey" / "points.ply"), in_crs(in_world(result, result.scene.points)), 0, 1e-4
     )
@@ -154,7 +164,7 @@ def test_cameras_and_points_come_out_in_the_users_system(flight, tmp_path, rng):
 
 
 def test_a_distance_between_marks_sets_the_scale(flight, tmp_path, rng):
-    rows = [["NaN"] * 3 + row[3:] for row in control_rows(SHAKEN, rng)]
+    rows = [["NaN"] * 3 + row[3:] for row in control_rows(rng)]
     span = "g0", "g2", np.linalg.norm(TARGETS[0] - TARGETS[2])
     result = tp.reconstruct(flight, tmp_path / "out", gcp=write_control(tmp_path / "m.txt", rows, ""), distances=[span])
     assert result.report["models"][0]["frame"]["unit"] == "m"
@@ -162,7 +172,7 @@ def test_a_distance_between_marks_sets_the_scale(flight, tmp_path, rng):
 
 
 def test_a_distance_outweighs_gps(flight, tmp_path, rng):
-    add_gps(flight, 1.02 * centres_of(SHAKEN) + rng.normal(0, 1, (18, 3)))
+    add_gps(flight, 1.02 * centres_of(POSES) + rng.normal(0, 1, (18, 3)))
     centres = tp.reconstruct(flight, tmp_path / "out", distances=[("0000.jpg", "0005", 45)]).scene.centres
     assert np.linalg.norm(centres[5] - centres[0]) == pytest.approx(45, rel=0.002)
 
@@ -178,7 +188,7 @@ def test_a_distance_outweighs_gps(flight, tmp_path, rng):
         (lambda rows: rows, {"distances": [("g0", "0001.jpg", 3)]}, "two photos"),
     ],
 )
-def test_unusable_control_is_explained(flights, tmp_path, rng, spoil, options, message):
-    gcp = write_control(tmp_path / "gcp.txt", spoil(control_rows(SHAKEN, rng)))
+def test_unusable_control_is_explained(flown, tmp_path, rng, spoil, options, message):
+    gcp = write_control(tmp_path / "gcp.txt", spoil(control_rows(rng)))
     with pytest.raises(tp.Error, match=message):
-        tp.reconstruct(flights / "shaken", flights / "out", gcp=gcp, **options)
+        tp.reconstruct(flown / "photos", flown / "out", gcp=gcp, **options)

@@ -16,6 +16,7 @@ USUAL_ROLL_RAD = 0.1
 LEVEL_PATH_WEIGHT, LEVEL_GAZE_WEIGHT = 0.05, 0.003
 UNSCALED_VIEWING_DISTANCE = 5.0
 MAX_COMPARED = 64
+BENDING_SHARE = 0.05  # of a model's radius, by which it may miss a sound measurement before it is adjusted to it
 
 
 def upright(scene: Scene, orientations: Sequence[int]) -> Scene:
@@ -56,16 +57,16 @@ def aligning(source: Floats, target: Floats) -> Floats:
     has_height = np.isfinite(target[:, 2])
     filled = np.where(np.isnan(target), np.median(target[has_height, 2]) if has_height.any() else 0.0, target)
     misses = _distance_misses(source, filled)
-    least_variance = 1e-10 * np.median(np.sum((filled - filled[0]) ** 2, axis=1)) + 1e-30
-    for _ in range(30):
-        variance = np.median(misses) ** 2 + least_variance
-        weights = 1 / (1 + misses**2 / (16 * variance)) ** 2
+    radius = np.median(np.linalg.norm(filled - np.median(filled, axis=0), axis=1))
+    for _ in range(50):
+        variance = np.median(misses) ** 2 + (1e-5 * radius) ** 2 + 1e-30
+        weights = 1 / (1 + misses**2 / max(16 * variance, (BENDING_SHARE * radius) ** 2)) ** 2
         source_mean, target_mean = (np.average(each, axis=0, weights=weights) for each in (source, filled))
         spoke, target_spoke = source - source_mean, filled - target_mean
         spread, target_spread = (np.sqrt(weights @ np.sum(each**2, axis=1)) for each in (spoke, target_spoke))
         scale = target_spread / spread
-        matched = target_spoke.T * (weights * has_height if has_height.sum() > 2 else weights) @ spoke * scale
-        if has_height.sum() <= 2:
+        matched = target_spoke.T * weights @ spoke * scale
+        if has_height.sum() <= 1:
             matched[2], matched[:, 2] = 0, 0
         left, _, right = np.linalg.svd(matched + np.outer(UP, UP) * variance / np.radians(UPRIGHT_SIGMA_DEG) ** 2 / 3)
         linear = scale * left * (1, 1, np.linalg.det(left @ right)) @ right

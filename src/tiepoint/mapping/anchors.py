@@ -11,7 +11,8 @@ BLUNDER_SIGMAS = 6.0
 MEDIAN_IN_SIGMAS = np.array([1.1774, 0.6745])  # of a horizontal and of a vertical Gaussian error
 FITTED_ANCHORS = 7 / 3  # as many as a similarity absorbs
 MIN_TO_OUTVOTE = 4  # with fewer, a blunder cannot be told from the rest
-SETTLED_RATIO = 0.7  # of a new estimate of sigma to the one that it was found with
+SETTLED_RATIO = 1.5  # between a new estimate of sigma and the one that it was found with
+USUAL_HEIGHT_RATIO = 1.5  # of an instrument's vertical sigma to its horizontal
 
 
 @dataclass(frozen=True)
@@ -25,8 +26,8 @@ class Anchors:
     sigmas_m: Floats
 
     @staticmethod
-    def at(targets: Floats, accuracy_m: float | None, height_ratio: float, least_sigma_m: float) -> "Anchors":
-        stated = np.array([accuracy_m, accuracy_m * height_ratio]) if accuracy_m else None
+    def at(targets: Floats, accuracy_m: float | None, least_sigma_m: float) -> "Anchors":
+        stated = np.array([accuracy_m, accuracy_m * USUAL_HEIGHT_RATIO]) if accuracy_m else None
         return Anchors(targets, stated, least_sigma_m, np.isfinite(targets[:, 0]), np.ones(2))
 
     def judged(self, positions: Floats, *, bending_m: float = 0.0) -> "Anchors":
@@ -42,18 +43,20 @@ class Anchors:
             limits = np.maximum(BLUNDER_SIGMAS * np.maximum(typical, least), bending_m)
             trusted &= ~(misses > limits).any(axis=1)
         scatter = np.sqrt([np.mean(each**2) for each in known_entries(misses[trusted] / (np.sqrt(2), 1))]) * inflation
+        if bending_m:  # bending shows in heights, where it must not pass for the instrument's error
+            scatter[1] = min(scatter[1], USUAL_HEIGHT_RATIO * scatter[0])
         # A stated accuracy is approached in two steps, or the robust loss would let go of where the model is bent.
         sigmas = np.maximum(scatter if self.stated_sigmas_m is None or bending_m else np.zeros(2), least)
         return replace(self, trusted=trusted, sigmas_m=sigmas)
 
     def agrees_with(self, earlier: "Anchors") -> bool:
-        is_settled = (self.sigmas_m > SETTLED_RATIO * earlier.sigmas_m).all()
+        is_settled = (np.abs(np.log(self.sigmas_m / earlier.sigmas_m)) < np.log(SETTLED_RATIO)).all()
         return bool(is_settled and np.array_equal(self.trusted, earlier.trusted))
 
     def priors(self, kind: type[PositionPrior | PointPrior], first_row: int = 0) -> list[ScenePrior]:
         targets = self.targets[rows := np.flatnonzero(self.trusted)]
         sigmas = np.where(np.isfinite(targets), self.sigmas_m[[0, 0, 1]], np.inf)
-        return [kind(first_row + rows, targets, sigmas, loss="cauchy")] if len(rows) else []
+        return [kind(first_row + rows, targets, sigmas, loss="cauchy", scale=BLUNDER_SIGMAS)] if len(rows) else []
 
 
 def known_entries(table: Floats) -> list[Floats]:

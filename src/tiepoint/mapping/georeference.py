@@ -14,7 +14,7 @@ from tiepoint.arrays import Floats, Mask
 from tiepoint.bundle.adjust import adjust
 from tiepoint.bundle.priors import OrientationPrior, PointPrior, PositionPrior
 from tiepoint.errors import InputError
-from tiepoint.mapping.alignment import UPRIGHT_SIGMA_DEG, aligning, upright, viewing_distance
+from tiepoint.mapping.alignment import BENDING_SHARE, UPRIGHT_SIGMA_DEG, aligning, upright, viewing_distance
 from tiepoint.mapping.anchors import Anchors, known_entries
 from tiepoint.mapping.marks import Marks
 from tiepoint.mapping.spans import find_spans
@@ -23,10 +23,8 @@ from tiepoint.photos.photo import Photo
 from tiepoint.scene.scene import Scene
 
 MAX_ROUNDS = 4
-BENDING_SHARE = 0.05  # of a model's radius, by which it may miss a sound measurement before it is adjusted to it
 USUAL_GPS_SIGMA_M = 1.5  # unless told otherwise: GPS drifts smoothly, so a good fit to a short path proves nothing
 MIN_SPREAD_SIGMAS = 3.0  # of the fixes about their centre, for GPS to tell the scale
-GPS_HEIGHT_RATIO = 1.5  # of a stated accuracy's vertical sigma to its horizontal
 TOLERANCE = 1e-5  # bending costs the photos so little that the adjuster would otherwise stop short
 
 Basis = Literal["control", "gps", "distance"]
@@ -84,7 +82,7 @@ def _gps_alignment(scene: Scene, fixes: Floats, accuracy_m: float | None) -> tup
         return None, ["GPS was not used: the photos have fewer than three different fixes."]
     similarity = aligning(centres, fixes)
     aligned = centres @ similarity[:, :3].T + similarity[:, 3]
-    anchors = Anchors.at(fixes, None, 1.0, accuracy_m or USUAL_GPS_SIGMA_M).judged(aligned)
+    anchors = Anchors.at(fixes, None, accuracy_m or USUAL_GPS_SIGMA_M).judged(aligned)
     spread_m, sigma_m = _radius(aligned[anchors.trusted]), anchors.sigmas_m[0]
     if spread_m >= MIN_SPREAD_SIGMAS * sigma_m:
         return similarity, []
@@ -97,8 +95,8 @@ def _gps_alignment(scene: Scene, fixes: Floats, accuracy_m: float | None) -> tup
 def _adjusted(scene: Scene, marks: Marks, fixes: Floats, survey: Survey, options: dict[str, Any]) -> Placement:
     """Adjust, judge the measurements by the result, and adjust again until the judgement stands."""
     pixel_m = viewing_distance(scene) / float(np.median([camera.focal_length for camera in scene.cameras]))
-    gps = Anchors.at(fixes, survey.gps_accuracy_m, GPS_HEIGHT_RATIO, pixel_m)
-    control = Anchors.at(marks.positions_in(survey.control), survey.control_accuracy_m, 1.0, pixel_m)
+    gps = Anchors.at(fixes, survey.gps_accuracy_m, pixel_m)
+    control = Anchors.at(marks.positions_in(survey.control), survey.control_accuracy_m, pixel_m)
     expected = marks.positions_in(survey.control | survey.check)
     # This holds whatever turn the measurements leave open, such as a roll about a straight flight.
     attitude = OrientationPrior([0], scene.cam_from_world[0, :, :3], UPRIGHT_SIGMA_DEG)

@@ -13,6 +13,7 @@ from tiepoint.geometry.geodesy import LocalFrame, geodetic_from_crs
 from tiepoint.photos.photo import Photo
 
 Distance = tuple[str, str, float]  # between two photos or two marked points, in metres
+MAX_CLIMB_FROM_ZERO_M = 20.0  # a height of exactly 0 is believed where another fix is within this
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,10 @@ def make_survey(
     if unknown := set(check) - set(surveyed):
         raise InputError(f"There is no point {min(unknown)!r} to check. The points are {', '.join(surveyed)}.")
     fixes = {photo.name: photo.gps for photo in photos if gps and photo.gps}
-    fix_places = point_places = np.array(list(fixes.values())).reshape(-1, 3)
+    fix_places = point_places = np.array(list(fixes.values()), float).reshape(-1, 3)
+    heights = fix_places[:, 2]
+    if heights.any() and (np.abs(heights[heights != 0]) > MAX_CLIMB_FROM_ZERO_M).all():
+        heights[heights == 0] = np.nan  # some receivers write 0 until they have a height
     if control and control.crs and surveyed:
         point_places = geodetic_from_crs(np.array(list(surveyed.values())), control.crs)
     frame = LocalFrame.amid(point_places) if len(point_places) else None

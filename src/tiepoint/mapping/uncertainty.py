@@ -35,7 +35,7 @@ class Uncertainty:
 
 
 def with_fitted_noise(scene: Scene, options: dict[str, Any]) -> tuple[Scene, dict[str, Any]]:
-    """The same problem with sigmas as large as the residuals say, so that error bars and the pull of priors are true."""
+    """The same problem with sigmas as large as the residuals say, for true error bars and a true pull of priors."""
     noise = adjust(scene, **options, max_iterations=0).noise
     sigmas = noise * (np.ones(len(scene.pixels)) if scene.sigmas is None else scene.sigmas)
     return replace(scene, sigmas=sigmas), options | {"scale": options["scale"] / noise}

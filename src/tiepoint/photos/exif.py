@@ -54,6 +54,8 @@ def _focal_length_px(tags: Tags, width: int, height: int) -> float | None:
 
 def _device(tags: Tags) -> str:
     words = [str(tags.get(tag, "")).split("\0")[0].strip() for tag in (Base.Make, Base.Model, Base.LensModel)]
+    if words[1].startswith(words[0]):  # many models repeat their make
+        del words[0]
     if (focal_mm := _number(tags.get(Base.FocalLength))) > 0:
         words.append(f"{focal_mm:.3g} mm")
     if (zoom := _number(tags.get(Base.DigitalZoomRatio))) > 1.005:

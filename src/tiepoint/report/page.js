@@ -123,7 +123,8 @@ function drawResiduals({ residuals, marks, rms_m }) {
     name, type: "bar", marker: { color }, y: column(column(kept, "residual_m"), index),
     hovertext: kept.map((row) => plain(`${row.name} (${KINDS[row.kind]})`)), hoverinfo: "text+y",
   }));
-  if (kept.length) plot(section, traces, { showlegend: true, xaxis: { visible: false }, yaxis: axis("metres"), height: 220 });
+  const xaxis = { visible: kept.length <= 30, tickvals: [...kept.keys()], ticktext: column(kept, "name").map(plain), automargin: true };
+  if (kept.length) plot(section, traces, { showlegend: true, xaxis, yaxis: axis("metres"), height: 220 });
   const blundersFirst = (rows) => rows.slice().sort((a, b) => b.flagged - a.flagged);
   const verdict = (row) => (row.flagged ? "blunder, not used" : "");
   table(section, ["Name", "Kind", "East, north, up (m)", ""], blundersFirst(residuals).map((row) => [
@@ -131,7 +132,7 @@ function drawResiduals({ residuals, marks, rms_m }) {
   ]));
   if (marks.length)
     table(card("Marks", "How far each mark is from where the other marks of its point put it."), ["Point", "Photo", "Error (px)", ""],
-      blundersFirst(marks).map((mark) => [mark.label, mark.photo, round(mark.error_px), verdict(mark)]));
+      blundersFirst(marks).map((mark) => [mark.label, mark.photo, mark.error_px?.toFixed(2) ?? "–", verdict(mark)]));
 }
 
 function drawModel(model, index) {
