@@ -15,7 +15,7 @@ from tiepoint.bundle.lanes import LANES, borrowed, numbers3, store_all, vector, 
 from tiepoint.bundle.linearisation import Layout, Workspace, couple_point, linearise_batch
 from tiepoint.bundle.noise import efficiency, fitted_noise
 from tiepoint.bundle.pattern import Pattern, block_at
-from tiepoint.bundle.points import Points
+from tiepoint.bundle.points import Damping, Points
 from tiepoint.bundle.problem import BundleProblem
 from tiepoint.bundle.unknowns import CENTRE, NO_NODE, POSE_SIZE, ROTATION, directions_of
 from tiepoint.bundle.weighting import Loss, weights_of
@@ -31,6 +31,7 @@ LEVELS = ("intrinsics", "cameras", "all")
 # Shares of the diagonal, tried in turn. They give what the data leaves open a vast variance in place of a failure.
 REGULARISATIONS = (1e-15, 1e-13, 1e-11, 1e-9, 1e-7)
 PRIOR_NUDGE = 0.03
+_UNDAMPED = Damping(REGULARISATIONS[0], bounds_depth=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +89,7 @@ def _variance_factor(problem: BundleProblem) -> float:
 def _inverse_blocks(problem: BundleProblem, factor: Cholesky, level: str, prior_weight: float) -> tuple[Floats, Floats]:
     """The diagonal blocks of the inverse normal matrix: the nodes', and the points' if they are wanted."""
     system, camera_node = factor.system, problem.unknowns.camera_node
-    problem.build_system(REGULARISATIONS[0], prior_weight)
+    problem.build_system(_UNDAMPED, prior_weight)
     if not any(factor.factor(share * system.stiffness + 1e-100) for share in REGULARISATIONS):
         raise EstimationError("The covariance is undefined: the normal equations are not finite.")
     first_node = camera_node[camera_node > NO_NODE].min(initial=len(system.free)) if level == "intrinsics" else 0
@@ -163,7 +164,7 @@ def _propagate(
 ) -> None:
     batches, views, points, layout, pattern, work = borrowed((batches, views, points, layout, pattern, work))
     for batch in range(start, stop):
-        root, _ = linearise_batch(batches, batch, views, points, loss, REGULARISATIONS[0], layout, work)
+        root, _ = linearise_batch(batches, batch, views, points, loss, _UNDAMPED, layout, work)
         store_all(inverse_roots, 9 * LANES * batch, LANES, root[0] + root[1] + root[2])
         for lane in range(LANES):
             if points.movable[batch, lane]:

@@ -23,7 +23,7 @@ from tiepoint.bundle.linearisation import (
     make_workspace,
 )
 from tiepoint.bundle.pattern import Pattern, block_at
-from tiepoint.bundle.points import Points
+from tiepoint.bundle.points import Damping, Points
 from tiepoint.bundle.projection import RESIDUAL_X, RESIDUAL_Y, ROW_SIZE
 from tiepoint.bundle.system import System
 from tiepoint.bundle.unknowns import NO_NODE, POSE_SIZE
@@ -106,7 +106,7 @@ def eliminate_points(
     views: Floats,
     points: Points,
     loss: Loss,
-    damping: float,
+    damping: Damping,
     layout: Layout,
     system: System,
 ) -> float:
@@ -146,7 +146,7 @@ def _eliminate(
     views: Floats,
     points: Points,
     loss: Loss,
-    damping: float,
+    damping: Damping,
     layout: Layout,
     pattern: Pattern,
     sums: Sums,
@@ -157,8 +157,8 @@ def _eliminate(
     )
     gain = 0.0
     for batch in range(start, stop):
-        _, descent = linearise_batch(batches, batch, views, points, loss, damping, layout, work)
-        gain += total(dot(descent, descent)) / 2
+        _, own_gain = linearise_batch(batches, batch, views, points, loss, damping, layout, work)
+        gain += total(own_gain)
         for lane in range(LANES):
             _add_grams(batches, batch, lane, layout, sums, work)
             if points.movable[batch, lane]:

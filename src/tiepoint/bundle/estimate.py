@@ -36,4 +36,6 @@ class Estimate:
         columns = unknowns.camera_offset[:, None] + np.arange(len(unknowns.directions))
         lenses[:, :IS_FISHEYE] += step[unknowns.camera_node[:, None], columns] @ TERMS_OF_DIRECTION[unknowns.directions]
         rotations = self.rotations @ rotations_from_vectors(poses[:, ROTATION])
-        return replace(self, rotations=rotations, centres=self.centres + poses[:, CENTRE], lenses=lenses)
+        # Along a screw and not a straight line, so that photos that turn together keep their places among themselves.
+        shifts = poses[:, CENTRE] - np.cross(poses[:, ROTATION], poses[:, CENTRE]) / 2
+        return replace(self, rotations=rotations, centres=self.centres + shifts, lenses=lenses)

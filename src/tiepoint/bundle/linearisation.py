@@ -18,11 +18,11 @@ from tiepoint.bundle.lanes import (
     vectors3,
     whole_vectors,
 )
-from tiepoint.bundle.points import Points, Scratch, make_scratch, solve_points
+from tiepoint.bundle.points import Damping, Points, Scratch, make_scratch, solve_points
 from tiepoint.bundle.projection import ROW_SIZE, X_BY_POINT, Y_BY_POINT, Projected, project_row, row_results
 from tiepoint.bundle.unknowns import BOTH_FOCAL_LENGTHS, NO_NODE, POSE_SIZE, Unknowns
 from tiepoint.bundle.weighting import Loss, weigh
-from tiepoint.geometry.algebra import Matrix3, Vector3, cross, dot, multiply, multiply_transposed, scaled
+from tiepoint.geometry.algebra import Matrix3, Vector3, cross, dot, multiply, scaled
 from tiepoint.geometry.lens import FX, FY, gradient_by_lens
 from tiepoint.jit import inlined, jitable
 from tiepoint.simd import Vector, sqrt, store
@@ -85,11 +85,11 @@ def linearise_batch(
     views: Floats,
     points: Points,
     loss: Loss,
-    damping: float,
+    damping: Damping,
     layout: Layout,
     work: Workspace,
-) -> tuple[Matrix3, Vector3]:
-    """Fill `work.jacobians` and return what `solve_points` does.
+) -> tuple[Matrix3, Vector]:
+    """Fill `work.jacobians` and return L⁻¹ and the gain, as `solve_points` does.
 
     The scratch rows are left weighted, with the residuals that remain after the points' own step, and with the
     gradients by the point multiplied by L⁻¹.
@@ -97,19 +97,19 @@ def linearise_batch(
     scratch, first_row = work.scratch, batches.starts[batch]
     rows, position = batches.starts[batch + 1] - first_row, vectors3(points.positions, 3 * LANES * batch, LANES)
     weigh(loss, points.squared, first_row * LANES, rows * LANES, scratch.weights)
+    from_centre = position
     for row in range(rows):
         projected = project_row(batches, first_row + row, views, position, scratch.rows, row * ROW_SIZE)
-        root = sqrt(vector(scratch.weights, row * LANES))
+        root, from_centre = sqrt(vector(scratch.weights, row * LANES)), projected.from_centre
         _by_camera(projected, row, root, vector(batches.measured, (3 * (first_row + row) + 2) * LANES), layout, work)
-    inverse_root, descent = solve_points(points, batch, position, scratch, rows, damping)
-    step = multiply_transposed(inverse_root, descent)
+    inverse_root, step, gain = solve_points(points, batch, position, from_centre, scratch, rows, damping)
     for row in range(rows):
         residual_x, residual_y, x_by_point, y_by_point = row_results(scratch.rows, row * ROW_SIZE)
         root = sqrt(vector(scratch.weights, row * LANES))
         remaining = (residual_x - dot(x_by_point, step)) * root, (residual_y - dot(y_by_point, step)) * root
         whitened = scaled(multiply(inverse_root, x_by_point), root) + scaled(multiply(inverse_root, y_by_point), root)
         store_all(scratch.rows, row * ROW_SIZE, LANES, remaining + whitened)
-    return inverse_root, descent
+    return inverse_root, gain
 
 
 @inlined

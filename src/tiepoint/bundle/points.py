@@ -8,14 +8,15 @@ from typing import NamedTuple
 
 from tiepoint.arrays import Floats
 from tiepoint.bundle.batches import Batches
-from tiepoint.bundle.lanes import LANES, aligned_zeros, borrowed, store_all, vector, vectors3, zero
-from tiepoint.bundle.projection import ROW_SIZE, project_row, row_results
+from tiepoint.bundle.lanes import LANES, aligned_zeros, borrowed, numbers3, store_all, vector, vectors3, zero
+from tiepoint.bundle.projection import ROW_SIZE, pose_in, project_row, row_results
 from tiepoint.bundle.weighting import Loss, weigh
 from tiepoint.geometry.algebra import Matrix3, Vector3, add, dot, multiply, multiply_transposed, scaled, subtract
 from tiepoint.jit import inlined, jitable, kernel
 from tiepoint.simd import Vector, mask_bits, maximum, sqrt, store, total, where
 
-MAX_DEPTH_GROWTH = 9.0  # in one step, as a multiple of the depth
+MAX_RECESSION = 0.75  # the share of its inverse depth that a point may lose in one step
+MIN_PARALLAX_RAD = 1e-6  # no pixel tells a point with less from one at infinity, and it could never come back
 MAX_SHORTENINGS = 3
 
 
@@ -26,6 +27,11 @@ class Points(NamedTuple):
     squared: Floats  # rows×lanes, flat: the squared residuals
     movable: Floats  # batches×lanes: 1 or 0
     pull: Floats  # batches×6×lanes, or empty: the priors' target and their weight along each axis
+
+
+class Damping(NamedTuple):
+    share: float  # of the trace of a point's normal matrix
+    bounds_depth: bool
 
 
 class Scratch(NamedTuple):
@@ -41,9 +47,12 @@ def make_scratch(longest_track: int) -> Scratch:
 
 @jitable
 def solve_points(
-    points: Points, batch: int, position: Vector3, scratch: Scratch, rows: int, damping: float
-) -> tuple[Matrix3, Vector3]:
-    """For the projected rows: L⁻¹, where LLᵀ is each point's damped normal matrix, and L⁻¹ times its descent."""
+    points: Points, batch: int, position: Vector3, from_centre: Vector3, scratch: Scratch, rows: int, damping: Damping
+) -> tuple[Matrix3, Vector3, Vector]:
+    """For the projected rows: L⁻¹, where LLᵀ is each point's damped normal matrix, its step and what that gains.
+
+    A point that would leap towards or past infinity is stopped at a bound, and L⁻¹ then leaves out its depth.
+    """
     first = second = third = descent = zero(), zero(), zero()
     for row in range(rows):
         residual_x, residual_y, x_by_point, y_by_point = row_results(scratch.rows, row * ROW_SIZE)
@@ -55,7 +64,8 @@ def solve_points(
         third = add(third, add(scaled(x_by_point, x[2]), scaled(y_by_point, y[2])))
     miss, pull = _pull(points, batch, position)
     descent = add(descent, (miss[0] * pull[0], miss[1] * pull[1], miss[2] * pull[2]))
-    floor = damping * (first[0] + second[1] + third[2]) + 1e-100
+    trace = first[0] + second[1] + third[2]
+    floor = damping.share * trace + 1e-100
 
     a = 1 / sqrt(first[0] + pull[0] + floor)
     l10, l20 = first[1] * a, first[2] * a
@@ -68,7 +78,21 @@ def solve_points(
         scaled((0 - l10 * a, zero() + 1, zero()), b * movable),
         scaled(((l21 * l10 * b - l20) * a, 0 - l21 * b, zero() + 1), c * movable),
     )
-    return inverse_root, multiply(inverse_root, descent)
+    whitened, sight = multiply(inverse_root, descent), multiply(inverse_root, from_centre)
+    depth_squared, excess = dot(from_centre, from_centre), zero()
+    if damping.bounds_depth:
+        by_depth = dot(from_centre, multiply((first, second, third), from_centre))
+        may_recede = (by_depth > MIN_PARALLAX_RAD**2 * trace * depth_squared) | (pull[0] + pull[1] + pull[2] > 0)
+        excess = maximum(dot(whitened, sight) - where(may_recede, MAX_RECESSION * depth_squared, 0), 0)
+    reciprocal = where(excess > 0, 1 / dot(sight, sight), 0)
+    step = multiply_transposed(inverse_root, subtract(whitened, scaled(sight, excess * reciprocal)))
+    depthward = scaled(multiply_transposed(inverse_root, sight), reciprocal)
+    bounded = (
+        subtract(inverse_root[0], scaled(depthward, sight[0])),
+        subtract(inverse_root[1], scaled(depthward, sight[1])),
+        subtract(inverse_root[2], scaled(depthward, sight[2])),
+    )
+    return bounded, step, (dot(whitened, whitened) - excess * excess * reciprocal) / 2
 
 
 @kernel
@@ -76,9 +100,10 @@ def move_points(
     batches: Batches,
     start: int,
     stop: int,
+    old_views: Floats,
     views: Floats,
     loss: Loss,
-    damping: float,
+    damping: Damping,
     max_steps: int,
     min_gain: float,
     old: Points,
@@ -95,27 +120,45 @@ def move_points(
         position = vectors3(old.positions, 3 * LANES * batch, LANES)
         weigh(loss, old.squared, first_row * LANES, rows * LANES, scratch.weights)
         behind, from_centre = _project(batches, batch, views, position, new, scratch)
+        if mask_bits(behind > 0):
+            position = _kept_in_front(batches, batch, old_views, views, old, new)
+            behind, from_centre = _project(batches, batch, views, position, new, scratch)
         for done in range(max_steps):
             if done:
                 weigh(loss, new.squared, first_row * LANES, rows * LANES, scratch.weights)
-            inverse_root, descent = solve_points(old, batch, position, scratch, rows, damping)
-            if done and total(dot(descent, descent)) <= 2 * min_gain * rows:
+            _, step, gain = solve_points(old, batch, position, from_centre, scratch, rows, damping)
+            if done and total(gain) <= min_gain * rows:
                 break
-            step = multiply_transposed(inverse_root, descent)
             # Stretched so, the step is linear in inverse depth, which suits distant points and never passes the camera.
-            outward = dot(step, from_centre) / dot(from_centre, from_centre)
-            stretch = 1 / maximum(1 - outward, outward / MAX_DEPTH_GROWTH)
+            outward, share = dot(step, from_centre) / dot(from_centre, from_centre), zero() + 1
             allowed = _weighted_cost(new, batch, position, scratch, first_row, rows) * (1 + 1e-6) + 1e-18
             for attempt in range(MAX_SHORTENINGS + 1):
-                moved = add(position, scaled(step, stretch))
+                moved = add(position, scaled(step, share / (1 - share * outward)))
                 now_behind, from_centre = _project(batches, batch, views, moved, new, scratch)
                 cost = _weighted_cost(new, batch, moved, scratch, first_row, rows)
                 better = (cost <= allowed) & (now_behind <= behind)
                 if mask_bits(better) == (1 << LANES) - 1:
                     break
-                stretch = where(better, stretch, stretch * (0.25 if attempt < MAX_SHORTENINGS - 1 else 0.0))
+                share = where(better, share, share * (0.25 if attempt < MAX_SHORTENINGS - 1 else 0.0))
             position, behind = moved, now_behind
         store_all(new.positions, 3 * LANES * batch, LANES, position)
+
+
+@jitable
+def _kept_in_front(batches: Batches, batch: int, old_views: Floats, views: Floats, old: Points, new: Points) -> Vector3:
+    """The batch's points, with any that a camera has overtaken carried along by it. From behind there is no way back."""
+    for lane in range(LANES):
+        start = point = numbers3(old.positions, 3 * LANES * batch + lane, LANES)
+        for row in range(batches.starts[batch], batches.starts[batch + 1]):
+            photo = batches.photo[row, lane]
+            rotation, centre = pose_in(views, photo)
+            if old.movable[batch, lane] and dot(rotation[2], subtract(point, centre)) <= 0:
+                old_rotation, old_centre = pose_in(old_views, photo)
+                in_camera = multiply(old_rotation, subtract(start, old_centre))
+                if in_camera[2] > 0:
+                    point = add(centre, multiply_transposed(rotation, in_camera))
+        new.positions[batch, 0, lane], new.positions[batch, 1, lane], new.positions[batch, 2, lane] = point
+    return vectors3(new.positions, 3 * LANES * batch, LANES)
 
 
 @jitable

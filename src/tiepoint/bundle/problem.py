@@ -14,7 +14,7 @@ from tiepoint.bundle.estimate import Estimate
 from tiepoint.bundle.lanes import LANES, aligned_zeros
 from tiepoint.bundle.linearisation import make_layout
 from tiepoint.bundle.pattern import order_nodes
-from tiepoint.bundle.points import Points, move_points
+from tiepoint.bundle.points import Damping, Points, move_points
 from tiepoint.bundle.prior_terms import add_priors, prior_cost, prior_edges, set_pull_on_points
 from tiepoint.bundle.priors import BoundPrior
 from tiepoint.bundle.projection import make_views
@@ -33,8 +33,7 @@ from tiepoint.parallel import run
 from tiepoint.scene.scene import Scene
 
 POINT_DAMPING_SHARE, MIN_POINT_DAMPING = 1e-2, 1e-12
-MAX_POINT_STEPS = 4
-POINT_TOLERANCE_SHARE = 1
+MAX_POINT_STEPS = 5
 
 
 class BundleProblem:
@@ -99,7 +98,7 @@ class BundleProblem:
     def restart(self, estimate: Estimate) -> None:
         """Take an estimate whose residuals are not known yet."""
         self.current = estimate
-        self._evaluate(estimate, estimate.points, 0.0, 0)
+        self._evaluate(estimate, estimate.points, Damping(0.0, False), 0)
         self.accept()
 
     def set_loss(self, loss: Loss) -> None:
@@ -113,7 +112,7 @@ class BundleProblem:
     def linearise(self) -> float:
         return self._cost
 
-    def build_system(self, point_damping: float, prior_weight: float = 1.0) -> float:
+    def build_system(self, point_damping: Damping, prior_weight: float = 1.0) -> float:
         """Returns what the points alone could gain."""
         estimate, views = self.current, self.views_of(self.current)
         set_pull_on_points(self.priors, estimate, prior_weight)
@@ -125,7 +124,7 @@ class BundleProblem:
         return gain
 
     def propose(self, damping: float) -> tuple[float, float]:
-        point_damping = max(POINT_DAMPING_SHARE * damping, MIN_POINT_DAMPING)
+        point_damping = Damping(max(POINT_DAMPING_SHARE * damping, MIN_POINT_DAMPING), True)
         gain = self.build_system(point_damping)
         added_diagonal = damping * self.system.stiffness + 1e-100
         if (step := self.solver.solve(added_diagonal)) is None:
@@ -158,14 +157,14 @@ class BundleProblem:
         ]
         return replace(start, cameras=cameras, cam_from_world=poses, points=points)
 
-    def _evaluate(self, cameras: Estimate, points: Points, damping: float, max_steps: int) -> float:
+    def _evaluate(self, cameras: Estimate, points: Points, damping: Damping, max_steps: int) -> float:
         """Make the candidate from these cameras and from points moved to suit them, and return its cost."""
-        views, new = self.views_of(cameras), self._spare
-        min_gain = POINT_TOLERANCE_SHARE * self.tolerance * self._cost / self.observation_count * LANES
+        views, new = (self.views_of(self.current), self.views_of(cameras)), self._spare
+        min_gain = self.tolerance * self._cost / self.observation_count * LANES
 
         def move(piece: Piece) -> float:
             settings = self.loss, damping, max_steps, min_gain
-            move_points(self.batches, piece.start, piece.stop, views, *settings, points, new, piece.work.scratch)
+            move_points(self.batches, piece.start, piece.stop, *views, *settings, points, new, piece.work.scratch)
             return self._piece_cost(piece, new)
 
         self.candidate = replace(cameras, points=new)

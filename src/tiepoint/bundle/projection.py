@@ -6,8 +6,8 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.bundle.batches import Batches
-from tiepoint.bundle.lanes import LANES, Tile, number, store_all, tile_at, transpose, vector, vectors3, zero
-from tiepoint.geometry.algebra import Vector3, multiply, multiply_transposed, scaled, subtract
+from tiepoint.bundle.lanes import LANES, Tile, number, numbers3, store_all, tile_at, transpose, vector, vectors3, zero
+from tiepoint.geometry.algebra import Matrix3, Vector3, multiply, multiply_transposed, scaled, subtract
 from tiepoint.geometry.lens import IS_FISHEYE, LENS_SIZE, Lens, perspective, to_pixel, to_plane
 from tiepoint.jit import inlined, jitable
 from tiepoint.simd import Vector, mask_bits, store, where
@@ -29,6 +29,13 @@ class Projected(NamedTuple):
 
 def make_views(rotations: Floats, centres: Floats, lenses: Floats) -> Floats:
     return np.hstack([rotations.reshape(-1, 9), centres, np.zeros((len(centres), 4)), lenses])
+
+
+@inlined
+def pose_in(views: Floats, photo: int) -> tuple[Matrix3, Vector3]:
+    """One photo's rotation and centre."""
+    at = photo * VIEW_SIZE
+    return (numbers3(views, at, 1), numbers3(views, at + 3, 1), numbers3(views, at + 6, 1)), numbers3(views, at + 9, 1)
 
 
 @inlined

@@ -11,7 +11,7 @@ from tiepoint.bundle.weighting import Loss, total_cost
 from tiepoint.estimation.levenberg_marquardt import INTERRUPTED, Summary, minimise
 from tiepoint.estimation.losses import ABSOLUTE, CAUCHY, GEMAN_MCCLURE, HUBER, SOFT_L1, SQUARED, TUKEY
 
-INITIAL_DAMPING = 1e-4
+INITIAL_DAMPING = 1e-5
 # In standard deviations of one coordinate. Each keeps about 95% efficiency on Gaussian noise in two dimensions.
 SCALE_IN_SIGMAS = {SQUARED: 1.0, ABSOLUTE: 1.0, HUBER: 1.5, SOFT_L1: 1.5, CAUCHY: 2.55, GEMAN_MCCLURE: 4.1, TUKEY: 5.1}
 REDESCENDING = CAUCHY, GEMAN_MCCLURE, TUKEY

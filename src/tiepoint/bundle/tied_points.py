@@ -6,7 +6,7 @@ from tiepoint.arrays import Floats, Integers
 from tiepoint.bundle.batches import Batches
 from tiepoint.bundle.lanes import LANES
 from tiepoint.bundle.linearisation import Layout, Workspace, camera_parts, linearise_batch, make_workspace
-from tiepoint.bundle.points import Points
+from tiepoint.bundle.points import Damping, Points
 from tiepoint.bundle.projection import RESIDUAL_X, RESIDUAL_Y, ROW_SIZE
 from tiepoint.bundle.system import System
 from tiepoint.bundle.unknowns import CENTRE, POSE_SIZE
@@ -44,4 +44,4 @@ def add_tied_points(
 def _linearise(
     batches: Batches, batch: int, views: Floats, points: Points, loss: Loss, layout: Layout, work: Workspace
 ) -> None:
-    linearise_batch(batches, batch, views, points, loss, 1.0, layout, work)
+    linearise_batch(batches, batch, views, points, loss, Damping(1.0, False), layout, work)
