@@ -14,7 +14,7 @@ ModelOption = Annotated[int, Option(help="Which of its models; 0 is the largest.
 
 def export(
     out: OutArgument,
-    dest: Annotated[Path, Argument(help="The folder to write, or the file for ply.")],
+    dest: Annotated[Path, Argument(help="The folder to write; or a file, for a scene without photos.")],
     format: Annotated[
         str, Option(help="splat, nerfstudio, openmvs, survey, colmap, colmap-text, bal, bundler, nvm or ply.")
     ],

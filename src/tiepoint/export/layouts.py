@@ -76,6 +76,8 @@ def write_layout(layout: Layout, scene: Scene, photos: Sequence[Photo], folder: 
         _write_transforms(scene, masks, folder)
     else:
         write_scene(scene, folder / layout.model)
+    if layout is LAYOUTS["bal"]:  # which has no place for names
+        (folder / "list.txt").write_text("".join(f"{path}\n" for path in paths))
     return scene
 
 

@@ -115,7 +115,7 @@ def _adjusted(scene: Scene, marks: Marks, fixes: Floats, survey: Survey, options
         priors += [span.prior(first_mark) for span in spans]
         ends = [row for span in spans if span.between == "points" for row in span.rows]
         used = agrees & (control.trusted | np.isin(range(len(points)), ends))[marks.point]
-        held = options | {"priors": [*options["priors"], *priors]}
+        held: dict[str, Any] = options | {"priors": [*options["priors"], *priors]}
         solved = adjust(marks.added_to(scene, points, used), **held, tolerance=TOLERANCE).scene
         problem = solved, held
         scene = replace(scene, cameras=solved.cameras, cam_from_world=solved.cam_from_world)

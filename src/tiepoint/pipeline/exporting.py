@@ -18,6 +18,7 @@ from tiepoint.progress import Progress, silent
 from tiepoint.scene.scene import Scene
 
 FORMATS = (*LAYOUTS, "survey", "colmap", "colmap-text", "ply")
+_SUFFIXES = {"bal": ".txt", "bundler": ".out", "nvm": ".nvm", "ply": ".ply"}
 _EXPORT = "export"  # its group in the ledger
 
 
@@ -35,6 +36,7 @@ def export_model(
 ) -> Scene:
     """Write one of FORMATS to the folder `dest`, and return the scene as written.
 
+    Where `dest` names a file of the format, such as model.nvm, the scene alone is written, as it is.
     `out` is a folder that `reconstruct` wrote or, with `photos`, any scene that `read_scene` reads.
     """
     out, dest, format = Path(out), Path(dest), format.lower()
@@ -46,7 +48,9 @@ def export_model(
         raise InputError(f"The export would replace the model in {out}. Give it a folder of its own.")
     job = read_reconstruction(out) if (out / REPORT_FILE).exists() or format == "survey" else None
     scene = job.model(model) if job else read_scene(out)
-    if format == "ply" and dest.suffix.lower() == ".ply":
+    if dest.suffix.lower() == _SUFFIXES.get(format):
+        if dest.exists() and not overwrite:
+            raise InputError(f"{dest} exists. Choose another name, or pass --overwrite to replace it.")
         write_scene(scene, dest)
         return scene
     sources = _photos_of(scene, job, photos, masks) if format in LAYOUTS else []

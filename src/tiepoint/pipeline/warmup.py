@@ -2,7 +2,14 @@
 
 import tempfile
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from tiepoint import models
+from tiepoint.bundle.adjust import adjust
+from tiepoint.bundle.solvers import SOLVERS
+from tiepoint.formats.scenes import WRITERS, read_scene, write_scene
 from tiepoint.geometry.camera import Camera
 from tiepoint.pipeline.captures import orbit, write_photos
 from tiepoint.pipeline.exporting import export_model
@@ -11,16 +18,60 @@ from tiepoint.pipeline.localizing import Localizer
 from tiepoint.pipeline.reconstruction import reconstruct
 from tiepoint.pipeline.renderer import World
 from tiepoint.progress import Progress, silent
+from tiepoint.scene.scene import Scene
+
+CAMERA = Camera("SIMPLE_PINHOLE", 320, 240, [280, 160, 120])
 
 
 def warm_up(progress: Progress = silent) -> dict[str, float]:
     """The seconds that each part took."""
     stopwatch = Stopwatch()
     with tempfile.TemporaryDirectory() as name:
-        photos, out = Path(name, "photos"), Path(name, "out")
-        names = write_photos(photos, World(), Camera("SIMPLE_PINHOLE", 480, 360, [420, 240, 180]), orbit(6, arc_deg=80))
-        reconstruct(photos, out, progress=progress)
-        Localizer(out).locate(photos / names[0])
-        export_model(out, Path(name, "export"), "splat")
-    stopwatch.lap("reconstruct")
+        scene = _reconstruct(Path(name), progress)
+        stopwatch.lap("reconstruct")
+        for solver in SOLVERS:
+            adjust(scene, solver=solver, covariance=True)
+        for format in WRITERS.keys() - {"ply"}:
+            write_scene(scene, path := Path(name, format), format)
+            read_scene(path)
+        stopwatch.lap("adjust")
+    _fit(progress)
+    stopwatch.lap("fit")
     return stopwatch.seconds
+
+
+def _reconstruct(folder: Path, progress: Progress) -> Scene:
+    """Returns the scene with pinhole cameras, which every format holds."""
+    names = write_photos(folder / "photos", World(), CAMERA, orbit(6, arc_deg=80))
+    reconstruct(folder / "photos", folder / "out", progress=progress)
+    Localizer(folder / "out").locate(folder / "photos" / names[0])
+    return export_model(folder / "out", folder / "export", "splat")
+
+
+def _fit(progress: Progress) -> None:
+    rng = np.random.default_rng(0)
+    points = rng.uniform(-5, 5, (100, 3))
+    first, second = (CAMERA.project(points @ pose[:, :3].T + pose[:, 3]) for pose in orbit(2, arc_deg=40))
+    flat, moved, on_sphere = points * (1, 1, 0), points + 1, points / np.linalg.norm(points, axis=1, keepdims=True)
+    problems: list[tuple[Any, ...]] = [
+        (models.Linear(), points[:, 0], moved[:, 0]),
+        (models.Polynomial(2), points[:, 0], moved[:, 0] ** 2),
+        (models.Line(), flat[:, 1:]),
+        (models.Plane(), flat),
+        (models.Circle(), flat[:, :2] / np.linalg.norm(flat, axis=1, keepdims=True)),
+        (models.Sphere(), on_sphere),
+        *(
+            (model(), points[:, :size], moved[:, :size])
+            for model in (models.Rigid, models.Similarity, models.Affine)
+            for size in (2, 3)
+        ),
+        (models.Homography(), first, first + 1),
+        (models.Fundamental(), first, second),
+        (models.RelativePose(CAMERA, CAMERA), first, second),
+        (models.AbsolutePose(CAMERA), first, points),
+    ]
+    for done, (model, *data) in enumerate(problems, 1):
+        noisy = [each + rng.normal(0, 0.01, each.shape) for each in data]
+        models.ransac(model, *noisy)
+        models.fit(model, *noisy, loss="cauchy")
+        progress("Models", done, len(problems))
