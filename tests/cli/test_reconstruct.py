@@ -1,3 +1,4 @@
+import contextlib
 import json
 import os
 import subprocess
@@ -43,6 +44,7 @@ def test_the_summary_names_what_was_left_out_as_plain_text(photos, tmp_path, cap
     [
         ("reconstruct missing out", 2),
         ("reconstruct one out", 1),
+        ("reconstruct one/a.jpg out", 2),
         ("reconstruct one out --fix-camera", 2),
         ("export one dest --format splat", 2),
         ("localize one one/a.jpg", 2),
@@ -55,6 +57,19 @@ def test_a_failure_is_one_line(tmp_path, monkeypatch, capsys, arguments, status)
     assert run(arguments.split()) == status
     out, err = capsys.readouterr()
     assert not out and err.count("\n") == 1 and [path.name for path in tmp_path.iterdir()] == ["one"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs a pseudo-terminal")
+def test_a_terminal_gets_bars(village, tmp_path):
+    screen, terminal = os.openpty()
+    command = [sys.executable, "-m", "tiepoint", "reconstruct", village, tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=terminal, env=os.environ | {"TERM": "xterm"}):
+        os.close(terminal)
+        shown = b""
+        with contextlib.suppress(OSError), open(screen, "rb", buffering=0) as reader:  # Linux ends it with an error
+            while piece := reader.read(4096):
+                shown += piece
+    assert all(word in shown for word in (b"Features", b"Matching", b"Mapping", b"8/8", b"0:00:0"))
 
 
 def test_localize_reports_each_photo(village, village_job, tmp_path, capsys):

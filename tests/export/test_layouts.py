@@ -136,6 +136,15 @@ def test_a_plain_model_keeps_its_lenses(source, tmp_path, format):
     assert [model.cameras[each].params.tolist() for each in (1, 2)] == [camera.params.tolist() for camera in CAMERAS]
 
 
+def test_a_file_takes_the_scene_as_it_is_or_not_at_all(source, tmp_path):
+    tp.export_model(source[0] / "model", tmp_path / "cloud.ply", "ply")
+    assert b"element vertex 600" in (tmp_path / "cloud.ply").read_bytes()
+    with pytest.raises(tp.InputError, match="--overwrite"):
+        tp.export_model(source[0] / "model", tmp_path / "cloud.ply", "ply")
+    with pytest.raises(tp.InputError, match="OPENCV"):
+        tp.export_model(source[0] / "model", tmp_path / "problem.txt", "bal")
+
+
 def test_masks_follow_the_pixels_and_are_on_all_frames(source, tmp_path):
     folder, _ = source
     (tmp_path / "masks").mkdir()

@@ -42,13 +42,15 @@ def test_colmaps_database_is_mapped_in_place_and_left_alone(village, database, t
         assert [opened.read_image(each).name for each in scene.photo_ids.tolist()] == scene.names
 
 
-@pytest.mark.parametrize("is_verified", [True, False])
-def test_positions_alone_as_hloc_writes_them(database, tmp_path, is_verified):
+@pytest.mark.parametrize("verification", ["done", "skipped", "absent"])
+def test_positions_alone_as_hloc_writes_them(database, tmp_path, verification):
     with pycolmap.Database.open(database) as opened:
         rows = [(opened.read_keypoints(each)[:, :2].tobytes(), each) for each in range(1, 9)]
     change(database, "UPDATE keypoints SET cols = 2, data = ? WHERE image_id = ?", rows)
     change(database, "DELETE FROM descriptors")
-    if not is_verified:
+    if verification == "skipped":
+        change(database, "UPDATE two_view_geometries SET F = ?", [(np.eye(3).tobytes(),)])
+    if verification == "absent":
         change(database, "DELETE FROM two_view_geometries")
     scene = tp.reconstruct(database, tmp_path / "out").scene
     assert scene.photo_count == 8 and position_errors(scene).mean() < 0.03

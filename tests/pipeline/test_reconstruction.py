@@ -149,6 +149,24 @@ def test_masked_pixels_give_no_features(tmp_path, photos, run, by):
     assert min(keypoints[:, 0].min() for keypoints in result.scene.keypoints) > 120
 
 
+def test_what_an_option_did_not_reach_is_named(tmp_path, photos, run):
+    (tmp_path / "masks").mkdir()
+    Image.new("L", (480, 360), 255).save(tmp_path / "masks" / "0000.png")
+    Image.open(photos / "0007.jpg").resize((400, 300)).save(photos / "0007.jpg", quality=95)
+    (tmp_path / "marks.txt").write_text("nan nan nan 9 9 0001.jpg a\nnan nan nan 9 9 lost.jpg a")
+    masks, camera, marks = run(masks=tmp_path / "masks", camera=CAMERA, gcp=tmp_path / "marks.txt").report["warnings"]
+    assert "0001.jpg" in masks and "0007.jpg" in camera and "lost.jpg" in marks
+
+
+def test_a_model_too_large_for_error_bars_is_still_written(photos, run, monkeypatch):
+    def refuse(*_):
+        raise tp.InputError("It is too large.")
+
+    monkeypatch.setattr("tiepoint.bundle.adjust.covariance_of", refuse)
+    assert_whole_and_right(result := run())
+    assert result.report["photos"][0]["position_sigma"] is None and "too large" in result.report["warnings"][0]
+
+
 def test_two_scenes_give_two_models(photos, run):
     write_photos(photos / "elsewhere", World(seed=1), CAMERA, POSES[:5])
     assert_whole_and_right(result := run())

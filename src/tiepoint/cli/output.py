@@ -3,16 +3,18 @@
 import logging
 import re
 import sys
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
 
-from tiepoint.progress import Progress, silent
+from tiepoint.progress import Progress
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
+SECONDS_BETWEEN_LINES = 60
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -43,11 +45,21 @@ def _printable(text: str) -> str:
     return _CONTROL_CHARACTER.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
+class _ProgressLines:
+    def __init__(self) -> None:
+        self._last = time.monotonic()
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        if (now := time.monotonic()) > self._last + SECONDS_BETWEEN_LINES:
+            self._last = now
+            warn(f"{stage}: {done} of {total}")
+
+
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """A bar for each stage, with the time left, where standard error is a terminal."""
+    """A bar for each stage, with the time left, where standard error is a terminal; else a line now and then."""
     if not sys.stderr.isatty():
-        yield silent
+        yield _ProgressLines()
         return
     from rich import progress as bars
     from rich.console import Console

@@ -79,7 +79,8 @@ def read_pairs(connection: sqlite3.Connection, image_ids: Sequence[int], *, raw:
         first, second = (place.get(image_id) for image_id in divmod(pair_id, PAIR_ID_BASE))
         if first is not None and second is not None and first != second:
             matches = _array(content, np.int32, (count, 2))[: 0 if kind in (DEGENERATE, WATERMARK) else count]
-            fundamental = _array(matrix, np.float64, (3, 3)) if matrix else np.zeros((3, 3))
+            is_known = matrix and matrix != np.eye(3).tobytes()  # hloc's stand-in where it skips verification
+            fundamental = _array(matrix, np.float64, (3, 3)) if is_known else np.zeros((3, 3))
             pairs.append(in_order(first, second, matches, fundamental))
     return sorted(pairs, key=lambda pair: (pair.first, pair.second))
 

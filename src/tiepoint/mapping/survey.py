@@ -29,6 +29,7 @@ class Survey:
     distances: list[Distance]
     gps_accuracy_m: float | None
     control_accuracy_m: float | None
+    absent: list[str]  # photos that are marked but not in the job
 
 
 def make_survey(
@@ -41,7 +42,6 @@ def make_survey(
     gps_accuracy_m: float | None = None,
     control_accuracy_m: float | None = None,
 ) -> Survey:
-    """Marks in photos that are not among these are passed over."""
     photo_named = _by_any_name(photos)
     marks = control.marks if control else []
     usable = [(mark, photo) for mark in marks if (photo := photo_named.get(_spelling(mark.photo)))]
@@ -74,6 +74,7 @@ def make_survey(
         [_resolved(distance, labels, photo_named) for distance in distances],
         gps_accuracy_m,
         control_accuracy_m,
+        sorted({mark.photo for mark in marks} - {mark.photo for mark, _ in usable}),
     )
 
 

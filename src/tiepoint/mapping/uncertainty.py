@@ -33,6 +33,11 @@ class Uncertainty:
             np.degrees(_largest_sigmas(covariance.poses[:, :3, :3])),
         )
 
+    @staticmethod
+    def unknown(scene: Scene) -> "Uncertainty":
+        per_photo, cameras = np.full(scene.photo_count, np.nan), [each.params * np.nan for each in scene.cameras]
+        return Uncertainty("not computed", cameras, np.full((scene.photo_count, 6, 6), np.nan), per_photo, per_photo)
+
 
 def with_fitted_noise(scene: Scene, options: dict[str, Any]) -> tuple[Scene, dict[str, Any]]:
     """The same problem with sigmas as large as the residuals say, for true error bars and a true pull of priors."""

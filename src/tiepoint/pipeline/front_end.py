@@ -44,7 +44,7 @@ def match(store: Store, job: Job) -> Matched:
         for photo, content in zip(candidates, inputs.contents, strict=True)
     ]
     verifier = code_version("estimation/*.py", "models/*.py")
-    candidate_ids = store.register(entries, hashed(repr((options.seed, options.camera, verifier))))
+    candidate_ids = store.register(entries, hashed(f"{options.seed} {verifier}"))
 
     stored = [store.read_features(image_id) for image_id in candidate_ids]
     extracted = imap(_extract, [photo for photo, each in zip(candidates, stored, strict=True) if each is None])

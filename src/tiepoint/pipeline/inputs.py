@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from tiepoint.errors import EstimationError, InputError
+from tiepoint.files import to_json
 from tiepoint.formats.ledger import Ledger, digest_of
 from tiepoint.parallel import run
 from tiepoint.photos.exif import read_photo
@@ -27,13 +28,13 @@ class Inputs:
     def source(self, options: Options) -> str:
         """A hash of all that the results depend on."""
         files = [digest_of(Path(path)) for path in (options.gcp, options.database) if path]
-        return hashed(repr((self, options, files, code_version("**/*.*"))))
+        return hashed(to_json([self, options, files, code_version("**/*.*")]))
 
 
 def folder_inputs(folder: Path, out: Path, options: Options) -> Inputs:
     photos, unreadable = find_photos(folder, masks=Path(options.masks) if options.masks else None, skip=[out])
     if not photos:
-        cause = f"{next(iter(unreadable.values()))}" if unreadable else "Give a folder of photos, or one video file."
+        cause = next(iter(unreadable.values()), "Give a folder of photos, or one video file.")
         raise InputError(f"{folder} holds no readable photo. {cause}")
     return _without_duplicates(folder, photos, unreadable)
 
@@ -85,4 +86,4 @@ def code_version(*patterns: str) -> str:
 
 
 def hashed(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogateescape")).hexdigest()
+    return hashlib.sha256(text.encode()).hexdigest()

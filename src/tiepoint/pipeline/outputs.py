@@ -1,6 +1,6 @@
 """Writing a job's results, which appear together or not at all."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from tiepoint.parallel import run
 from tiepoint.pipeline.finished import PAGE_FILE, REPORT_FILE, RESULT_FILES, RESULTS
 from tiepoint.pipeline.front_end import Matched
 from tiepoint.pipeline.job import Job
-from tiepoint.report.facts import Model, blunder_warnings, describe, left_out_facts
+from tiepoint.report.facts import Model, blunder_warnings, describe, left_out_facts, listed
 from tiepoint.report.page import write_page
 from tiepoint.report.schema import FORMAT_VERSION, Report
 from tiepoint.scene.scene import Scene
@@ -32,12 +32,8 @@ def write_results(job: Job, matched: Matched, models: list[Model], survey: Surve
         report["warnings"] += [f"Model {index}: {each}" if index else each for each in warnings]
         for row, photo in zip(model.rows, photos, strict=True):
             report["photos"][row] = photo
-    if len(models) > 1:
-        report["warnings"].append(
-            f"The photos fall into {len(models)} models with too little in common to join. "
-            "If they show one scene, add photos between the parts."
-        )
     is_placed = report["models"][0]["frame"]["origin"] is not None
+    report["warnings"] += _warnings(job, matched, survey, len(models))
     if crs and not is_placed:
         report["warnings"].append(f"Nothing was written in {crs}, as the model has no place on the Earth.")
 
@@ -62,6 +58,20 @@ def write_failure(job: Job, matched: Matched, failure: str) -> Path:
     with job.ledger.publishing(RESULTS, job.source) as drafts:
         _write_report(report, [], drafts)
     return job.ledger.folder / PAGE_FILE
+
+
+def _warnings(job: Job, matched: Matched, survey: Survey, model_count: int) -> Iterator[str]:
+    if model_count > 1:
+        yield (
+            f"The photos fall into {model_count} models with too little in common to join. "
+            "If they show one scene, add photos between the parts."
+        )
+    if job.options.masks and (bare := [photo.name for photo in matched.photos if not photo.mask_path]):
+        yield f"No mask was found for {listed(bare)}."
+    if job.options.camera and (others := [photo.name for photo in matched.photos if not photo.camera]):
+        yield f"The given camera has another size than {listed(others)}, which got a calibration from the data."
+    if survey.absent:
+        yield f"Marks were passed over, as no single photo is named {listed(survey.absent)}."
 
 
 def _report_without_models(job: Job, matched: Matched) -> Report:

@@ -7,6 +7,7 @@ from typing import Any
 from tiepoint.errors import InputError
 from tiepoint.formats.ledger import locked_folder
 from tiepoint.parallel import limit_threads
+from tiepoint.photos.pixels import PHOTO_SUFFIXES
 from tiepoint.pipeline.finished import DATABASE_FILE, RESULT_FILES, RESULTS, Reconstruction, read_reconstruction
 from tiepoint.pipeline.inputs import Inputs, folder_inputs, video_inputs
 from tiepoint.pipeline.job import Job, Stopwatch
@@ -31,6 +32,8 @@ def reconstruct(
     photos, out, chosen, stopwatch = Path(photos).absolute(), Path(out).absolute(), Options(**options), Stopwatch()
     if not photos.exists():
         raise InputError(f"{photos} does not exist. Give a folder of photos, or a video.")
+    if photos.suffix.lower() in PHOTO_SUFFIXES and photos.is_file():
+        raise InputError(f"{photos} is one photo. Give the folder that holds all of them.")
     with limit_threads(threads):
         inputs = None
         if photos.is_dir():

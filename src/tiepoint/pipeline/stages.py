@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from tiepoint.errors import EstimationError, InputError
+from tiepoint.errors import Error, EstimationError, InputError
 from tiepoint.formats.control import read_control
 from tiepoint.formats.ledger import Ledger
 from tiepoint.formats.store import Store, check_is_store, opened_store
@@ -92,7 +92,11 @@ def _placed(scene: Scene, matched: Matched, survey: Survey, job: Job) -> Model:
     scene, options = with_fitted_noise(scene, adjustment_options(scene, photos))
     placement = georeference(scene, photos, survey, options)
     job.stopwatch.lap("georeferencing")
-    uncertainty = Uncertainty.of(*placement.problem or (placement.scene, options))
+    try:
+        uncertainty = Uncertainty.of(*placement.problem or (placement.scene, options))
+    except Error as error:  # a scene too large to invert is still a result
+        uncertainty = Uncertainty.unknown(scene)
+        placement = replace(placement, warnings=[*placement.warnings, f"The model has no error bars. {error}"])
     job.stopwatch.lap("uncertainty")
     camera_ids = np.array(matched.camera_ids)[rows[np.unique(scene.camera_of_photo, return_index=True)[1]]]
     numbered = replace(

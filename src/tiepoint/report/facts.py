@@ -14,7 +14,7 @@ from tiepoint.report.schema import CameraFacts, FrameFacts, MarkFacts, ModelFact
 from tiepoint.report.weak_links import weak_links
 
 ERROR_BINS = 40
-MAX_NAMED = 5  # blunders in one warning
+MAX_NAMED = 5  # in one warning
 
 
 @dataclass(frozen=True)
@@ -87,11 +87,11 @@ def blunder_warnings(model: ModelFacts) -> list[str]:
             f"{each['label']} in {each['photo']}" for each in model["marks"] if each["flagged"]
         ],
     }
-    return [
-        f"Ignored {what}: {', '.join(names[:MAX_NAMED])}{' and more' if len(names) > MAX_NAMED else ''}."
-        for what, names in blunders.items()
-        if names
-    ]
+    return [f"Ignored {what}: {listed(names)}." for what, names in blunders.items() if names]
+
+
+def listed(names: list[str]) -> str:
+    return ", ".join(names[:MAX_NAMED]) + (f" and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else "")
 
 
 def _photos(model: Model, index: int, errors: Floats) -> list[PhotoFacts]:
