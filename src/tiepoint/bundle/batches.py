@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers
-from tiepoint.bundle.lanes import LANES, aligned_zeros, borrowed, whole_vectors
+from tiepoint.bundle.lanes import LANES, aligned_zeros, borrowed, unsigned, whole_vectors
 from tiepoint.bundle.tracks import Tracks
-from tiepoint.jit import kernel
+from tiepoint.jit import inlined, kernel
 from tiepoint.parallel import run_ranges
 from tiepoint.scene.scene import Scene
 
@@ -53,7 +53,9 @@ def make_batches(scene: Scene, tracks: Tracks, photo_node: Integers) -> Batches:
         np.empty((len(point), 2), np.int32),
     )
     sigmas = np.empty(0) if scene.sigmas is None else scene.sigmas
-    run_ranges(lambda *part: _fill(tracks, scene.pixels, sigmas, spans, batches, *part), len(point), grain=4000)
+    run_ranges(
+        lambda *part: _fill(tracks, scene.pixels, sigmas, photo_node, spans, batches, *part), len(point), grain=4000
+    )
     return batches
 
 
@@ -62,26 +64,45 @@ def _node_spans(starts: Integers, photos: Integers, photo_node: Integers, spans:
     for point in range(len(spans)):
         lowest, highest = np.uint32(0x7FFFFFFF), -1
         for entry in range(starts[point], starts[point + 1]):
-            node = photo_node[np.uint32(photos[np.uint64(entry)])]
+            node = photo_node[unsigned(photos[unsigned(entry)])]
             lowest, highest = min(lowest, np.uint32(node)), max(highest, node)  # unsigned, "no node" is never lowest
         spans[point, 0], spans[point, 1] = lowest, highest + 1
 
 
 @kernel
 def _fill(
-    tracks: Tracks, pixels: Floats, sigmas: Floats, spans: Integers, batches: Batches, start: int, stop: int
+    tracks: Tracks,
+    pixels: Floats,
+    sigmas: Floats,
+    photo_node: Integers,
+    spans: Integers,
+    batches: Batches,
+    start: int,
+    stop: int,
 ) -> None:
-    tracks, batches = borrowed((tracks, batches))
+    tracks, batches, photo_node = borrowed((tracks, batches, photo_node))
     for batch in range(start, stop):
         first_row, lowest, highest = batches.starts[batch], 0x7FFFFFFF, 0
         for lane in range(LANES):
             point, length = batches.point[batch, lane], batches.length[batch, lane]
+            _sort_track(tracks, tracks.starts[point], length, photo_node)
             lowest, highest = min(lowest, spans[point, 0]), max(highest, spans[point, 1])
             for step in range(batches.starts[batch + 1] - first_row):
-                row, entry = np.uint64(first_row + step), np.uint64(tracks.starts[point] + step * (step < length))
-                observation = np.uint32(tracks.observation[entry])
+                row, entry = unsigned(first_row + step), unsigned(tracks.starts[point] + step * (step < length))
+                observation = unsigned(tracks.observation[entry])
                 batches.photo[row, lane] = tracks.photo[entry]
                 batches.measured[row, 0, lane] = pixels[observation, 0]
                 batches.measured[row, 1, lane] = pixels[observation, 1]
                 batches.measured[row, 2, lane] = (step < length) / (sigmas[observation] if len(sigmas) else 1.0)
         batches.node_span[batch, 0], batches.node_span[batch, 1] = lowest, highest
+
+
+@inlined
+def _sort_track(tracks: Tracks, start: int, length: int, photo_node: Integers) -> None:
+    """By node, in place."""
+    photos, observations = tracks.photo, tracks.observation
+    for entry in range(start + 1, start + length):
+        photo, observation, place = photos[entry], observations[entry], entry
+        while place > start and photo_node[unsigned(photos[unsigned(place - 1)])] > photo_node[unsigned(photo)]:
+            photos[place], observations[place], place = photos[place - 1], observations[place - 1], place - 1
+        photos[place], observations[place] = photo, observation

@@ -100,7 +100,7 @@ def entry_at(envelope: Envelope, row: int, column: int) -> int:
     return number(envelope.origin, row >> 3) + column * LANES + (row & 7)
 
 
-@jitable
+@inlined
 def panel_product(left: Floats, left_at: int, right: Floats, right_at: int, columns: int) -> Tile:
     """The tile A Bᵀ, for two runs of columns."""
     a = b = c = d = e = f = g = h = zero()

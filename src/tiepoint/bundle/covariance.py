@@ -12,7 +12,7 @@ from tiepoint.bundle.elimination import Piece
 from tiepoint.bundle.gauge import hold_gauge
 from tiepoint.bundle.inversion import invert_in_place
 from tiepoint.bundle.lanes import LANES, borrowed, numbers3, store_all, vector, vectors3, zero
-from tiepoint.bundle.linearisation import Layout, Workspace, couple_point, linearise_batch
+from tiepoint.bundle.linearisation import Layout, Workspace, couple_point, linearise_batch, node_and_coupling
 from tiepoint.bundle.noise import efficiency, fitted_noise
 from tiepoint.bundle.pattern import Pattern, block_at
 from tiepoint.bundle.points import Damping, Points
@@ -168,7 +168,9 @@ def _propagate(
         store_all(inverse_roots, 9 * LANES * batch, LANES, root[0] + root[1] + root[2])
         for lane in range(LANES):
             if points.movable[batch, lane]:
-                sums = _half_spread(couple_point(batches, batch, lane, layout, work), layout, pattern, blocks, work)
+                sums = _half_spread(
+                    couple_point(batches, batch, lane, layout, layout.stride, work), layout, pattern, blocks, work
+                )
                 for entry in range(9):
                     half_spreads[batch, lane, entry // 3, entry % 3] = total(sums[entry])
 
@@ -179,16 +181,15 @@ def _half_spread(count: int, layout: Layout, pattern: Pattern, blocks: Floats, w
     width, stride = layout.width, layout.stride
     first = second = third = zero(), zero(), zero()
     for low in range(count):
-        for high in range(count):
-            if work.nodes[low] > work.nodes[high]:
-                continue
-            block = block_at(pattern, work.nodes[low], work.nodes[high]) * width * stride
+        for high in range(low, count):
+            (row, left_at), (column, right_at) = node_and_coupling(work, low), node_and_coupling(work, high)
+            block = block_at(pattern, row, column) * width * stride
             for part in range(0, stride, LANES):
                 left = zero(), zero(), zero()
                 for line in range(width):
-                    coupling = numbers3(work.couplings, 3 * low * stride + line, stride)
+                    coupling = numbers3(work.couplings, left_at + line, stride)
                     left = add(left, scaled(coupling, vector(blocks, block + line * stride + part)))
-                right = scaled(vectors3(work.couplings, 3 * high * stride + part, stride), 0.5 if low == high else 1.0)
+                right = scaled(vectors3(work.couplings, right_at + part, stride), 0.5 if low == high else 1.0)
                 first, second = add(first, scaled(right, left[0])), add(second, scaled(right, left[1]))
                 third = add(third, scaled(right, left[2]))
     return first + second + third

@@ -12,7 +12,19 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.bundle.batches import Batches
-from tiepoint.bundle.lanes import LANES, add_to, aligned_zeros, borrowed, number, numbers3, vector, vectors3
+from tiepoint.bundle.lanes import (
+    LANES,
+    add_to,
+    aligned_zeros,
+    borrowed,
+    number,
+    numbers3,
+    unsigned,
+    vector,
+    vectors3,
+    whole_vectors,
+    zero,
+)
 from tiepoint.bundle.linearisation import (
     Layout,
     Workspace,
@@ -21,6 +33,7 @@ from tiepoint.bundle.linearisation import (
     jacobian_offset,
     linearise_batch,
     make_workspace,
+    node_and_coupling,
 )
 from tiepoint.bundle.pattern import Pattern, block_at
 from tiepoint.bundle.points import Damping, Points
@@ -28,10 +41,10 @@ from tiepoint.bundle.projection import RESIDUAL_X, RESIDUAL_Y, ROW_SIZE
 from tiepoint.bundle.system import System
 from tiepoint.bundle.unknowns import NO_NODE, POSE_SIZE
 from tiepoint.bundle.weighting import Loss
-from tiepoint.geometry.algebra import dot
+from tiepoint.geometry.algebra import Matrix3, dot
 from tiepoint.jit import inlined, kernel
 from tiepoint.parallel import imap
-from tiepoint.simd import total
+from tiepoint.simd import store, total
 
 MAX_PIECES = 64
 MIN_PIECE_WORK = 50_000  # block products: about half a millisecond, well above the cost of waking a thread
@@ -41,7 +54,7 @@ MIN_WORK_PER_BLOCK = 60  # of a piece's own, so that clearing and adding them st
 class Sums(NamedTuple):
     """A piece's share of the system: a run of the ordinary rows, followed by the hubs' rows."""
 
-    blocks: Floats
+    blocks: Floats  # packed: the first eight columns by row, and any further ones by column
     first_block: int
     hub_shift: int  # as `first_block`, what to take from a block's number in the hubs' rows
     grams: Floats  # for a run of the photo nodes: the lower triangle of JcᵀJc, then a row for Jcᵀr
@@ -75,13 +88,13 @@ def cut_pieces(batches: Batches, pattern: Pattern, layout: Layout) -> list[Piece
             int(start),
             int(stop),
             Sums(
-                aligned_zeros(size, layout.width, layout.stride),
+                aligned_zeros(size, _packed_size(layout.width)),
                 int(pattern.starts[low]),
                 len(pattern.rows) - size,
                 aligned_zeros(high - low, POSE_SIZE + len(layout.directions) + 1, layout.jacobian_stride),
                 low,
             ),
-            make_workspace(layout, len(pattern.starts), lengths[start:stop].max()),
+            make_workspace(layout, lengths[start:stop].max()),
         )
         for (start, stop), (low, high), size in zip(pairwise(bounds), spans, sizes, strict=True)
     ]
@@ -114,7 +127,6 @@ def eliminate_points(
     pattern = system.pattern
 
     def eliminate(piece: Piece) -> float:
-        piece.sums.blocks.fill(0)
         piece.sums.grams.fill(0)
         return _eliminate(
             batches, piece.start, piece.stop, views, points, loss, damping, layout, pattern, piece.sums, piece.work
@@ -126,9 +138,7 @@ def eliminate_points(
     grams, gain = np.zeros((len(system.descent), size + 1, layout.jacobian_stride)), 0.0
     for piece, piece_gain in zip(pieces, gains, strict=True):
         sums, gain = piece.sums, gain + piece_gain
-        ordinary, hubs = np.split(sums.blocks, [hub_start - sums.hub_shift])
-        system.blocks[sums.first_block :][: len(ordinary)] -= ordinary
-        system.blocks[hub_start:] -= hubs
+        _drain(sums, hub_start, system.blocks)
         grams[sums.first_node :][: len(sums.grams)] += sums.grams
 
     photos = np.flatnonzero(layout.photo_node > NO_NODE)
@@ -159,52 +169,84 @@ def _eliminate(
     for batch in range(start, stop):
         _, own_gain = linearise_batch(batches, batch, views, points, loss, damping, layout, work)
         gain += total(own_gain)
+        _add_grams(batches, batch, layout, sums, work)
         for lane in range(LANES):
-            _add_grams(batches, batch, lane, layout, sums, work)
-            if points.movable[batch, lane]:
-                _add_products(couple_point(batches, batch, lane, layout, work), layout, pattern, sums, work)
+            if not points.movable[batch, lane]:
+                continue
+            if layout.width == POSE_SIZE:  # the usual widths get loops of constant length
+                _add_products(batches, batch, lane, POSE_SIZE, layout, pattern, sums, work)
+            elif layout.width == POSE_SIZE + 3:
+                _add_products(batches, batch, lane, POSE_SIZE + 3, layout, pattern, sums, work)
+            else:
+                _add_products(batches, batch, lane, layout.width, layout, pattern, sums, work)
     return gain
 
 
 @inlined
-def _add_grams(batches: Batches, batch: int, lane: int, layout: Layout, sums: Sums, work: Workspace) -> None:
-    size, stride, first = (
-        POSE_SIZE + len(layout.directions),
-        layout.jacobian_stride,
-        batches.starts[batch] * LANES + lane,
-    )
-    for row in range(number(batches.length, batch * LANES + lane)):
-        node = number(layout.photo_node, number(batches.photo, first + row * LANES))
-        if node < 0:
-            continue
-        gram, x = (node - sums.first_node) * (size + 1) * stride, jacobian_offset(layout, row, lane)
-        residual_x = number(work.scratch.rows, row * ROW_SIZE + RESIDUAL_X + lane)
-        residual_y = number(work.scratch.rows, row * ROW_SIZE + RESIDUAL_Y + lane)
-        part = 0
-        while part < size:
-            by_x, by_y = vector(work.jacobians, x + part), vector(work.jacobians, x + stride + part)
-            for line in range(part, size):
-                product = by_x * number(work.jacobians, x + line) + by_y * number(work.jacobians, x + stride + line)
-                add_to(sums.grams, gram + line * stride + part, product)
-            add_to(sums.grams, gram + size * stride + part, by_x * residual_x + by_y * residual_y)
-            part += LANES
+def _add_grams(batches: Batches, batch: int, layout: Layout, sums: Sums, work: Workspace) -> None:
+    size, stride, first_row = POSE_SIZE + len(layout.directions), layout.jacobian_stride, batches.starts[batch]
+    for row in range(batches.starts[batch + 1] - first_row):
+        for lane in range(LANES):  # spare lanes add zeros
+            node = number(layout.photo_node, number(batches.photo, (first_row + row) * LANES + lane))
+            if node < 0:
+                continue
+            gram, x = (node - sums.first_node) * (size + 1) * stride, jacobian_offset(layout, row, lane)
+            residual_x = number(work.scratch.rows, row * ROW_SIZE + RESIDUAL_X + lane)
+            residual_y = number(work.scratch.rows, row * ROW_SIZE + RESIDUAL_Y + lane)
+            for part in range(stride // LANES):
+                by_x, by_y = vector(work.jacobians, x + part * LANES), vector(work.jacobians, x + stride + part * LANES)
+                for line in range(part * LANES, size):
+                    product = by_x * number(work.jacobians, x + line) + by_y * number(work.jacobians, x + stride + line)
+                    add_to(sums.grams, gram + line * stride + part * LANES, product)
+                add_to(sums.grams, gram + size * stride + part * LANES, by_x * residual_x + by_y * residual_y)
 
 
 @inlined
-def _add_products(count: int, layout: Layout, pattern: Pattern, sums: Sums, work: Workspace) -> None:
+def _add_products(
+    batches: Batches, batch: int, lane: int, width: int, layout: Layout, pattern: Pattern, sums: Sums, work: Workspace
+) -> None:
     """The hot loop: a rank-3 update for every pair of nodes that one point touches."""
-    width, stride = layout.width, layout.stride
-    for one in range(count):
-        for other in range(one + 1):
-            swap = number(work.nodes, other) < number(work.nodes, one)
-            low, high = (other, one) if swap else (one, other)
-            row = number(work.nodes, low)
-            block = block_at(pattern, np.uint64(row), number(work.nodes, high))
-            target = (block - (sums.first_block if row < pattern.first_hub else sums.hub_shift)) * width * stride
-            part = 0
-            while part < stride:
-                right = vectors3(work.couplings, 3 * high * stride + part, stride)
-                for line in range(width):
-                    left = numbers3(work.couplings, 3 * low * stride + line, stride)
-                    add_to(sums.blocks, target + line * stride + part, dot(right, left))
-                part += LANES
+    couplings, stride = work.couplings, whole_vectors(width)
+    count = couple_point(batches, batch, lane, layout, stride, work)
+    for low in range(count):
+        row, left = node_and_coupling(work, low)
+        shift = sums.first_block if row < pattern.first_hub else sums.hub_shift
+        of_pose = _three_lines(couplings, left, stride) + _three_lines(couplings, left + 3, stride)  # kept in registers
+        for high in range(low, count):
+            column, right = node_and_coupling(work, high)
+            at = (block_at(pattern, unsigned(row), column) - shift) * _packed_size(width)
+            first_columns = vectors3(couplings, right, stride)
+            for line in range(POSE_SIZE):
+                add_to(sums.blocks, at + line * LANES, dot(first_columns, of_pose[line]))
+            for line in range(POSE_SIZE, width):
+                add_to(sums.blocks, at + line * LANES, dot(first_columns, numbers3(couplings, left + line, stride)))
+            for further in range(width - LANES):
+                for part in range(stride // LANES):
+                    lines = vectors3(couplings, left + part * LANES, stride)
+                    product = dot(lines, numbers3(couplings, right + LANES + further, stride))
+                    add_to(sums.blocks, at + (width + part) * LANES + further * stride, product)
+
+
+@inlined
+def _three_lines(couplings: Floats, at: int, stride: int) -> Matrix3:
+    return numbers3(couplings, at, stride), numbers3(couplings, at + 1, stride), numbers3(couplings, at + 2, stride)
+
+
+@inlined
+def _packed_size(width: int) -> int:
+    return width * LANES + max(width - LANES, 0) * whole_vectors(width)
+
+
+@kernel
+def _drain(sums: Sums, hub_start: int, blocks: Floats) -> None:
+    """Take a piece's products from the system's blocks, and leave the piece clear."""
+    (packed, first_block, hub_shift, _, _), (_, width, stride) = borrowed(sums), blocks.shape
+    for own in range(len(packed)):
+        block, at = own + (first_block if own + hub_shift < hub_start else hub_shift), own * packed.shape[1]
+        for line in range(width):
+            add_to(blocks, (block * width + line) * stride, 0 - vector(packed, at + line * LANES))
+        for further in range(width - LANES):
+            for line in range(width):
+                blocks[block, line, LANES + further] -= number(packed, at + width * LANES + further * stride + line)
+        for part in range(packed.shape[1] // LANES):
+            store(packed, at + part * LANES, zero())

@@ -1,5 +1,6 @@
 """The adjuster's unit of work: vectors of eight doubles, and 8×8 tiles of them. Offsets are flat and unchecked."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,16 +17,17 @@ TILE = LANES * LANES
 Tile = Any  # a tuple of eight vectors
 
 
+@inlined
 def whole_vectors(count: int) -> int:
     """`count`, rounded up to a multiple of the lanes."""
-    return -(-count // LANES) * LANES
+    return (count + LANES - 1) & -LANES
 
 
 def aligned_zeros(*shape: int) -> Floats:
     """An array that starts on a cache line, so that no vector in it straddles two."""
-    size = int(np.prod(shape))
+    size = int(math.prod(shape))
     spare = np.zeros(size + LANES)
-    return spare[-spare.ctypes.data // 8 % LANES :][:size].reshape(shape)
+    return spare[-spare.__array_interface__["data"][0] // 8 % LANES :][:size].reshape(shape)
 
 
 @inlined

@@ -14,6 +14,7 @@ from tiepoint.bundle.lanes import (
     store_all,
     tile_at,
     transpose,
+    unsigned,
     vector,
     vectors3,
     whole_vectors,
@@ -22,7 +23,7 @@ from tiepoint.bundle.points import Damping, Points, Scratch, make_scratch, solve
 from tiepoint.bundle.projection import ROW_SIZE, X_BY_POINT, Y_BY_POINT, Projected, project_row, row_results
 from tiepoint.bundle.unknowns import BOTH_FOCAL_LENGTHS, NO_NODE, POSE_SIZE, Unknowns
 from tiepoint.bundle.weighting import Loss, weigh
-from tiepoint.geometry.algebra import Matrix3, Vector3, cross, dot, multiply, scaled
+from tiepoint.geometry.algebra import Matrix3, Vector3, add, cross, dot, multiply, scaled
 from tiepoint.geometry.lens import FX, FY, gradient_by_lens
 from tiepoint.jit import inlined, jitable
 from tiepoint.simd import Vector, sqrt, store
@@ -46,8 +47,7 @@ class Workspace(NamedTuple):
     staging: Floats  # a row's derivatives by each column, then those by each direction of the lens
     jacobians: Floats  # rows×lanes×2×jacobian_stride, weighted
     couplings: Floats  # entries×3×stride: Jcᵀ Jp L⁻ᵀ for each node that one point touches
-    nodes: Integers  # of the entries
-    entry_of_node: Integers
+    entries: Integers
 
 
 def make_layout(unknowns: Unknowns) -> Layout:
@@ -67,14 +67,13 @@ def camera_parts(layout: Layout, photos: Integers) -> list[tuple[Integers, slice
     return [part for part in parts if (part[0] > NO_NODE).any()]
 
 
-def make_workspace(layout: Layout, node_count: int, longest_track: int) -> Workspace:
+def make_workspace(layout: Layout, longest_track: int) -> Workspace:
     return Workspace(
         make_scratch(longest_track),
         aligned_zeros((layout.jacobian_stride + _DIRECTIONS) * LANES),
         aligned_zeros((longest_track * LANES * 2 + 1) * layout.jacobian_stride),
         aligned_zeros(2 * longest_track * 3 * layout.stride),
         np.zeros(2 * longest_track, np.int64),
-        np.zeros(node_count, np.int64),
     )
 
 
@@ -118,32 +117,41 @@ def jacobian_offset(layout: Layout, row: int, lane: int) -> int:
 
 
 @inlined
-def couple_point(batches: Batches, batch: int, lane: int, layout: Layout, work: Workspace) -> int:
-    """Fill `work.couplings` and `work.nodes` for one point of a linearised batch, and return their number."""
-    count, stride, first = 0, layout.stride, batches.starts[batch] * LANES + lane
-    for row in range(number(batches.length, batch * LANES + lane)):
-        photo = number(batches.photo, first + row * LANES)
-        x = numbers3(work.scratch.rows, row * ROW_SIZE + X_BY_POINT + lane, LANES)
-        y = numbers3(work.scratch.rows, row * ROW_SIZE + Y_BY_POINT + lane, LANES)
-        for node, column in (number(layout.photo_node, photo), 0), (number(layout.shared_node, photo), POSE_SIZE):
+def couple_point(batches: Batches, batch: int, lane: int, layout: Layout, stride: int, work: Workspace) -> int:
+    """Fill `work.couplings` for one point of a linearised batch, list them by node in `work.entries`, and count them."""
+    count, first, length = 0, batches.starts[batch] * LANES + lane, number(batches.length, batch * LANES + lane)
+    for nodes, column in (layout.photo_node, 0), (layout.shared_node, POSE_SIZE):
+        for row in range(length):
+            node = number(nodes, number(batches.photo, first + row * LANES))
             if node < 0:
                 continue
-            entry = number(work.entry_of_node, node)
-            fresh = (entry >= count) | (number(work.nodes, entry) != node)
+            # An entry is its node above the place of its coupling. They come nearly sorted, so insertion is quick.
+            place = count
+            while place and number(work.entries, place - 1) >> 32 > node:
+                place -= 1
+            fresh = place == 0 or number(work.entries, place - 1) >> 32 != node
             if fresh:
-                entry, count = count, count + 1
-                work.entry_of_node[np.uint64(node)], work.nodes[np.uint64(entry)] = entry, node
-            source, part = jacobian_offset(layout, row, lane) + column, 0
-            while part < stride:
-                by_x, by_y = (
-                    vector(work.jacobians, source + part),
-                    vector(work.jacobians, source + layout.jacobian_stride + part),
-                )
-                for axis in range(3):
-                    at, product = (3 * entry + axis) * stride + part, by_x * x[axis] + by_y * y[axis]
-                    store(work.couplings, at, product if fresh else product + vector(work.couplings, at))
-                part += LANES
+                for later in range(count, place, -1):
+                    work.entries[unsigned(later)] = number(work.entries, later - 1)
+                work.entries[unsigned(place)] = node << 32 | 3 * stride * count
+                place, count = place + 1, count + 1
+            _, target = node_and_coupling(work, place - 1)
+            x = numbers3(work.scratch.rows, row * ROW_SIZE + X_BY_POINT + lane, LANES)
+            y = numbers3(work.scratch.rows, row * ROW_SIZE + Y_BY_POINT + lane, LANES)
+            for part in range(stride // LANES):
+                source = jacobian_offset(layout, row, lane) + column + part * LANES
+                by_x, by_y = vector(work.jacobians, source), vector(work.jacobians, source + layout.jacobian_stride)
+                coupling, at = add(scaled(x, by_x), scaled(y, by_y)), target + part * LANES
+                if not fresh:
+                    coupling = add(coupling, vectors3(work.couplings, at, stride))
+                store_all(work.couplings, at, stride, coupling)
     return count
+
+
+@inlined
+def node_and_coupling(work: Workspace, entry: int) -> tuple[int, int]:
+    packed = number(work.entries, entry)
+    return packed >> 32, packed & 0xFFFFFFFF
 
 
 @inlined

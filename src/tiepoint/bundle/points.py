@@ -146,7 +146,7 @@ def move_points(
 
 @jitable
 def _kept_in_front(batches: Batches, batch: int, old_views: Floats, views: Floats, old: Points, new: Points) -> Vector3:
-    """The batch's points, with any that a camera has overtaken carried along by it. From behind there is no way back."""
+    """The batch's points, with any that a camera has overtaken carried along: from behind there is no return."""
     for lane in range(LANES):
         start = point = numbers3(old.positions, 3 * LANES * batch + lane, LANES)
         for row in range(batches.starts[batch], batches.starts[batch + 1]):

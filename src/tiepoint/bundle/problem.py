@@ -159,12 +159,14 @@ class BundleProblem:
 
     def _evaluate(self, cameras: Estimate, points: Points, damping: Damping, max_steps: int) -> float:
         """Make the candidate from these cameras and from points moved to suit them, and return its cost."""
-        views, new = (self.views_of(self.current), self.views_of(cameras)), self._spare
+        old_views, views, new = self.views_of(self.current), self.views_of(cameras), self._spare
         min_gain = self.tolerance * self._cost / self.observation_count * LANES
 
         def move(piece: Piece) -> float:
-            settings = self.loss, damping, max_steps, min_gain
-            move_points(self.batches, piece.start, piece.stop, *views, *settings, points, new, piece.work.scratch)
+            move_points(
+                self.batches, piece.start, piece.stop, old_views, views, self.loss, damping, max_steps, min_gain,
+                points, new, piece.work.scratch,
+            )  # fmt: skip
             return self._piece_cost(piece, new)
 
         self.candidate = replace(cameras, points=new)

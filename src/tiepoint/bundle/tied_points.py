@@ -26,7 +26,7 @@ def add_tied_points(
 ) -> None:
     """Add what elimination left out when it took these points as fixed."""
     size = POSE_SIZE + len(layout.directions)
-    work = make_workspace(layout, 0, batches.length.flat[slots // LANES * LANES].max())
+    work = make_workspace(layout, batches.length.flat[slots // LANES * LANES].max())
     for (batch, lane), node in zip(np.column_stack(np.divmod(slots, LANES)), nodes, strict=True):
         _linearise(batches, batch, views, points, loss, layout, work)
         length = batches.length[batch, lane]

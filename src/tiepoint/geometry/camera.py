@@ -36,6 +36,17 @@ def lens_from_params(model: str) -> Floats:
     return np.array([[term in renamed.get(name, (name,)) for name in PARAM_NAMES[model]] for term in TERMS], float)
 
 
+@cache
+def _params_from_lens(model: str) -> Floats:
+    return (lens_from_params(model) / lens_from_params(model).sum(axis=0)).T
+
+
+def _known(model: str) -> str:
+    if (name := str(model).upper()) not in PARAM_NAMES:
+        raise InputError(f"Camera model {model} is not supported. Use one of {', '.join(PARAM_NAMES)}.")
+    return name
+
+
 @dataclass(frozen=True, eq=False, init=False)
 class Camera:
     """A lens and sensor. The centre of the top-left pixel is (0.5, 0.5); axes are right, down, forward."""
@@ -46,15 +57,16 @@ class Camera:
     params: Floats
 
     def __init__(self, model: str, width: int, height: int, params: ArrayLike) -> None:
-        model = str(model).upper()
-        if model not in PARAM_NAMES:
-            raise InputError(f"Camera model {model} is not supported. Use one of {', '.join(PARAM_NAMES)}.")
-        values, names = np.array(params, float), PARAM_NAMES[model]
+        model = _known(model)
+        try:
+            values, names = np.array(params, float), PARAM_NAMES[model]
+            vars(self).update(model=model, width=int(width), height=int(height), params=values)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise InputError(f"A camera takes a width, a height and a list of numbers: {error}.") from error
         if values.shape != (len(names),) or not np.isfinite(values).all():
             raise InputError(f"A {model} camera takes {len(names)} finite numbers ({', '.join(names)}), not {values}.")
         values.flags.writeable = False
-        vars(self).update(model=model, width=int(width), height=int(height), params=values)
-        if min(self.lens[FX], self.lens[FY], width, height) <= 0:
+        if min(self.lens[FX], self.lens[FY], self.width, self.height) <= 0:
             raise InputError(f"A camera's focal length, width and height must be positive: {self}.")
 
     def __eq__(self, other: Any) -> bool:
@@ -95,8 +107,7 @@ class Camera:
 
     @staticmethod
     def from_lens(model: str, width: int, height: int, lens: Floats) -> "Camera":
-        spread = lens_from_params(model)
-        return Camera(model, width, height, lens[:IS_FISHEYE] @ spread / spread.sum(axis=0))
+        return Camera(model, width, height, _params_from_lens(_known(model)) @ lens[:IS_FISHEYE])
 
     def project(self, points_in_cam: ArrayLike) -> Floats:
         """Pixels (…×2) of points (…×3) in the camera's frame."""
