@@ -18,7 +18,10 @@ def test_minimal_solver_finds_the_truth(name, rng):
         problem = make_problem(case.model, case.a, case.b, None)
         if problem.compiled.sample_steps:
             pytest.skip("its samples are fitted by Gauss-Newton")
-        found = [problem.model.publish(case.model.canonical(each), problem) for each in problem.solutions()]
+        found = []
+        for each in problem.solutions():
+            problem.model.make_canonical(each)
+            found.append(problem.model.publish(each, problem))
         errors.append(min(map(case.error, found), default=np.inf))
     assert np.median(errors) < 1e-10
     assert np.mean(np.array(errors) < 1e-5) >= 0.98

@@ -5,13 +5,14 @@ import math
 import numpy as np
 
 from tiepoint.arrays import Floats
+from tiepoint.estimation.compiled import CompiledModel
 from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.sampling import random_below
-from tiepoint.estimation.table import measure
+from tiepoint.estimation.table import FIRST_ROW, measure
 from tiepoint.jit import kernel
 
 MIN_EVIDENCE = math.log(100)  # chance would give such a consensus in one data set of a hundred
-_MISMATCHES = (128, 8192)  # a few trials settle most cases
+_MISMATCHES = (128, 1024, 8192)  # a few trials settle most cases
 _CLEAR_MAJORITY, _NEARLY_ALL = 0.6, 0.95
 _NARROWEST, _WIDEST = 0.25, 16.0  # the surroundings that a consensus is compared with, in spreads of the data
 _SURVEYED_ROWS = 2048
@@ -29,8 +30,7 @@ def beats_chance(problem: Problem, params: Floats, distances: Floats, threshold:
         return True
     inliers, minimal = int(np.count_nonzero(distances <= threshold)), problem.compiled.minimal
     if problem.model.is_matching:
-        evidence = (_evidence_of_matches(problem, params, inliers, threshold, trials) for trials in _MISMATCHES)
-        return any(each > MIN_EVIDENCE for each in evidence)
+        return any(_evidence_of_matches(problem, params, inliers, threshold, n) > MIN_EVIDENCE for n in _MISMATCHES)
     if is_given and inliers - minimal > _CLEAR_MAJORITY * (problem.count - minimal):
         return True
     if _evidence_of_contrast(problem, distances, inliers, threshold) > MIN_EVIDENCE:
@@ -62,10 +62,7 @@ def _evidence_of_trend(problem: Problem, distances: Floats, threshold: float) ->
 
 def _evidence_of_matches(problem: Problem, params: Floats, inliers: int, threshold: float, trials: int) -> float:
     """Chance is measured by pairing rows at random, which keeps the clusters and repeats of each side."""
-    pairs, residuals = np.empty((len(problem.data), trials)), np.empty(trials)
-    _mismatches(problem.data, problem.count, problem.split, pairs)
-    measure(problem.compiled, params, pairs, 0, trials, residuals)
-    hits = np.count_nonzero(np.abs(residuals) <= threshold)
+    hits = _count_mismatches(problem.compiled, params, problem.data, problem.count, problem.split, threshold, trials)
     return _surprise(problem, inliers, problem.count, (hits + math.sqrt(hits) + 1) / trials)
 
 
@@ -86,10 +83,17 @@ def _log_choose(n: int, k: int) -> float:
 
 
 @kernel
-def _mismatches(data: Floats, count: int, split: int, pairs: Floats) -> None:
-    """Fill a table with random pairs of one row's first input and another's second."""
-    for pair in range(pairs.shape[1]):
+def _count_mismatches(
+    model: CompiledModel, params: Floats, data: Floats, count: int, split: int, threshold: float, trials: int
+) -> int:
+    """How many random pairs, of one row's first input and another's second, the model accepts."""
+    pairs, residuals, hits = np.empty((len(data), trials)), np.empty(trials), 0
+    for pair in range(trials):
         one, other = random_below(count, count, pair), random_below(count - 1, count, ~pair)
         other += other >= one
         for column in range(len(data)):
-            pairs[column, pair] = data[column, one if column < split else other]
+            pairs[column, pair] = data[column, np.uintp(one if column < split else other)]
+    measure(model, params, pairs, FIRST_ROW, trials, residuals)
+    for residual in residuals:
+        hits += abs(residual) <= threshold
+    return hits

@@ -20,10 +20,10 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from numba.core import cgutils, types
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
 from tiepoint.arrays import Floats
-from tiepoint.jit import inlined, kernel
+from tiepoint.jit import OPTIONS, Function, inlined, kernel
 from tiepoint.simd import Vector, load, store
 
 LANES = 8
@@ -49,6 +49,7 @@ class CompiledModel(NamedTuple):
     residual_size: int
     sample_steps: int = 0  # Gauss-Newton steps that fit a sample, for a model whose solver gives only a start
     block_rows: int = BLOCK_ROWS
+    sharpness: float = 0.0  # how much more a close fit counts than a loose one
 
 
 @cache
@@ -64,13 +65,28 @@ def addresses(solve: Any, evaluate: Any, step: Any) -> tuple[int, int, int]:
     return address(solve, _SOLVE), address(evaluate, _EVALUATE), address(step, _STEP)
 
 
+def _unowned(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    """An array that the callee only borrows, and so counts no references to: each count is an atomic instruction."""
+    if not isinstance(kind, types.Array):
+        return value
+    array = context.make_array(kind)(context, builder, value)
+    array.meminfo = cgutils.get_null_value(array.meminfo.type)
+    return array._getvalue()
+
+
+def uncounted(function: Function) -> Function:
+    """As `jitable`, for a function that allocates nothing and is called too often to count references."""
+    return register_jitable(_nrt=False, **OPTIONS)(function)
+
+
 def _caller(callee: Any) -> Callable[..., Any]:
     """`call(address, arguments)` for kernels of one signature. Their exceptions pass through."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         convention = context.call_conv
         pointer = convention.get_function_type(callee.return_type, callee.args).as_pointer()
-        function, arguments = builder.inttoptr(values[0], pointer), cgutils.unpack_tuple(builder, values[1])
+        function, given = builder.inttoptr(values[0], pointer), cgutils.unpack_tuple(builder, values[1])
+        arguments = [_unowned(context, builder, *each) for each in zip(callee.args, given, strict=True)]
         status, result = convention.call_function(builder, function, callee.return_type, callee.args, arguments)
         with cgutils.if_unlikely(builder, status.is_error):
             convention.return_status_propagate(builder, status)

@@ -1,6 +1,7 @@
 """The RANSAC loop: draw, solve, score with early rejection, and optimise each new best locally.
 
 Scores are MSAC's (Torr and Zisserman 2000), as a gain: a row earns 1 at zero residual and nothing at the threshold.
+A model's `sharpness` makes the gain fall sooner.
 Local optimisation follows Lebeda, Matas and Chum (2012), and early rejection Capel's bail-out test (2005).
 """
 
@@ -19,11 +20,12 @@ from tiepoint.estimation.compiled import (
     call_solve,
     lanes,
     padded,
+    uncounted,
 )
 from tiepoint.estimation.losses import GEMAN_MCCLURE, SQUARED
 from tiepoint.estimation.refinement import NO_CUTOFF, Loss, copy, refine
 from tiepoint.estimation.sampling import clean_chance, draw, draws_needed, prefix_count, ranked_clean_chance, scatter
-from tiepoint.estimation.table import gather, new_block, squared_norms
+from tiepoint.estimation.table import gather, new_block, pad, squared_norms
 from tiepoint.jit import jitable, kernel
 from tiepoint.simd import splat, store, total, where
 
@@ -31,9 +33,12 @@ POOL_ROWS = 8192  # hypotheses are scored on a sample of at most this many rows
 _FIRST_LOOK_ROWS = 32
 _REJECTION_SIGMAS = 2.0
 _LOCAL_ROWS, _LOCAL_ROUNDS, _LOCAL_STEPS = 128, 6, 2
-_LOCAL_REACH = 3.0  # in thresholds: a model from a noisy sample misses some of its inliers by this much
+_LOCAL_REACH = 6.0  # in thresholds: a model from a noisy sample misses some of its inliers by this much
 _LOCAL_MIN_GROWTH = 1.02
 _OVERSIZED_SAMPLE_STEPS = 4
+_RUNNER_UP_SHARE, _DRAWS_PER_RUNNER_UP = 0.8, 48
+_WARM_UP_DRAWS = 24
+_POOR_MEAN_GAIN = 0.15  # of an inlier, under a model from a noisy sample
 
 
 class Search(NamedTuple):
@@ -49,14 +54,15 @@ class Search(NamedTuple):
 def search(
     model: CompiledModel, data: Floats, count: int, order: Integers, is_ranked: bool, options: Search, best: Floats
 ) -> tuple[float, int]:
-    """Replace `best`, unless it is better, by the model with the highest gain. Return that gain and the draws made.
+    """Replace `best` (which may be NaN) by any model with more gain. Return about how many inliers, and the draws.
 
-    Samples come from the rows in `order`, or from all if it is empty. `best` may be NaN.
+    Samples come from the rows in `order`, or from all if it is empty.
     """
     size, limit = options.sample_size, options.threshold**2
     rows = np.empty(count if count < POOL_ROWS else POOL_ROWS, np.intp)
     pooled = len(rows)
     pool, sample = np.empty((len(data), padded(pooled))), np.empty((len(data), padded(size)))
+    pad(sample, size)
     scatter(rows, count, options.seed)
     gather(data, rows, pooled, pool)
     block, squares = new_block(model, count, False), np.empty(padded(count if len(order) else pooled))
@@ -65,44 +71,51 @@ def search(
     steps = model.sample_steps or (_OVERSIZED_SAMPLE_STEPS if size > model.minimal else 0)
 
     # A fresh hypothesis competes with the best fresh one: it would seldom beat one that has been optimised.
-    best_gain, best_fresh_gain = 0.0, 0.0
-    floor = options.min_inliers * pooled / count / 4
+    best_gain, best_fresh_gain, best_inliers, runners_up = 0.0, 0.0, 0.0, 1
+    floor = options.min_inliers * pooled / count * _POOR_MEAN_GAIN
     hopeless = draws_needed(clean_chance(float(options.min_inliers), count, size), options.confidence)
-    needed, iteration, counter = hopeless, 0, 0
-    copy(best, solutions[0])
-    found = 0 if math.isnan(best[0]) else 1
+    needed, iteration, counter, prefix = hopeless, 0, 0, 0
+    # The first few draws overtake each other quickly, so only the best of them is optimised.
+    is_warming_up, is_recalled, found = math.isnan(best[0]), not math.isnan(best[0]), 0
     while True:
-        for index in range(found):
+        if is_recalled:
+            copy(best, solutions[0])
+        for index in range(1 if is_recalled else found):
             params = solutions[index]
-            if steps and iteration:
+            if steps and not is_recalled:
                 refine(model, params, sample, size, Loss(SQUARED, 1.0, NO_CUTOFF), steps, 1e-6)
-            bar = best_fresh_gain if best_fresh_gain > floor else floor
-            gain, inliers = score(model, params, pool, pooled, limit, bar, block, squares)
-            if gain <= best_fresh_gain:
+            # A runner-up may lie in a deeper basin, so some of them are optimised too.
+            rival = best_fresh_gain * (_RUNNER_UP_SHARE if runners_up * _DRAWS_PER_RUNNER_UP < iteration else 1.0)
+            gain, inliers = score(model, params, pool, pooled, limit, rival if rival > floor else floor, block, squares)
+            if gain <= rival:
                 continue
-            best_fresh_gain = gain
-            gain, inliers = _optimise_locally(model, params, pool, pooled, limit, gain, inliers, block, squares, rows)
-            if gain <= best_gain:
-                continue
-            best_gain = gain
-            copy(params, best)
-            chance = clean_chance(inliers, pooled, size)
-            if len(order):
-                score(model, params, data, count, limit, 0.0, block, squares)
-                chance = ranked_clean_chance(squares, limit, order, prefixes, size)
-            needed = draws_needed(chance, options.confidence)
-        if iteration >= options.max_iterations or iteration >= needed or iteration > hopeless:
-            return best_gain, iteration
-        among = len(order) >> (prefixes - 1 - iteration % prefixes) if len(order) else count
-        counter = draw(drawn, size, among, options.seed, counter)
-        for index in range(size if len(order) else 0):
-            drawn[index] = order[drawn[index]]
-        gather(data, drawn, size, sample)
+            if gain > best_fresh_gain:
+                best_fresh_gain = gain
+            else:
+                runners_up += 1
+            if model.freedom and not is_warming_up:
+                gain, inliers = _optimise(model, params, pool, pooled, limit, gain, inliers, block, squares, rows)
+            if gain > best_gain:
+                best_gain, best_inliers, chance = gain, inliers, clean_chance(inliers, pooled, size)
+                copy(params, best)
+                if len(order):
+                    score(model, params, data, count, limit, 0.0, block, squares)
+                    chance = ranked_clean_chance(squares, limit, order, prefixes, size)
+                needed = draws_needed(chance, options.confidence)
+        is_done = iteration >= options.max_iterations or iteration >= needed or iteration > hopeless
+        is_recalled = is_warming_up and best_gain > 0 and (is_done or iteration >= _WARM_UP_DRAWS)
+        if is_recalled:
+            is_warming_up, best_gain, best_fresh_gain = False, 0.0, 0.0
+            continue
+        if is_done:
+            return best_inliers * count / pooled, iteration
+        prefix = prefix - 1 if prefix else prefixes - 1
+        counter = draw(data, order, len(order) >> prefix or count, options.seed, counter, drawn, sample)
         found = call_solve(model.solver, (model.constants, sample, solutions))
         iteration += 1
 
 
-@jitable
+@uncounted
 def score(
     model: CompiledModel, params: Floats, data: Floats, count: int, limit: float, bar: float, block: Floats, out: Floats
 ) -> tuple[float, float]:
@@ -115,7 +128,7 @@ def score(
         for row in range(first, last, LANES):
             squares = squared_norms(model.residual_size, block, row - first, lanes(data, len(data) - 1, row))
             store(out, row, squares)
-            gains += where(squares <= limit, 1.0 - squares * (1 / limit), 0.0)
+            gains += where(squares <= limit, (limit - squares) / (limit + squares * model.sharpness), 0.0)
             inliers += where(squares <= limit, splat(1.0, LANES), 0.0)
         expected = bar * last / count
         if total(gains) < expected - _REJECTION_SIGMAS * math.sqrt(expected * (1 - last / count)) and last < count:
@@ -125,7 +138,7 @@ def score(
 
 
 @jitable
-def _optimise_locally(
+def _optimise(
     model: CompiledModel,
     params: Floats,
     pool: Floats,
@@ -147,7 +160,7 @@ def _optimise_locally(
             rows[chosen] = row
             chosen += squares[row] <= limit * _LOCAL_REACH**2
             row += 1
-        if chosen <= model.minimal:
+        if chosen <= model.minimal + 1:
             break
         gather(pool, rows, chosen, nearby)
         copy(params, trial)

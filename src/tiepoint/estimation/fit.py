@@ -7,7 +7,8 @@ from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Floats
 from tiepoint.errors import EstimationError, InputError
-from tiepoint.estimation.consensus import Search, search
+from tiepoint.estimation.consensus import Search
+from tiepoint.estimation.exploration import explore
 from tiepoint.estimation.inputs import adopted, at_least, make_problem, positive
 from tiepoint.estimation.levenberg_marquardt import ITERATION_LIMIT
 from tiepoint.estimation.losses import ABSOLUTE, SQUARED, loss_code
@@ -82,7 +83,7 @@ def fit(
         verdict = (
             Verdict(params) if prior is not None else _review(problem, params, descent, cost, options, start is None)
         )
-        verdict = verdict._replace(params=problem.model.canonical(verdict.params))
+        problem.model.make_canonical(verdict.params)
         residuals, distances = residuals_for_caller(problem, verdict.params)
     solution = Solution(
         problem, verdict, cost, threshold, descent.summary.iterations, belief, noise if belief else None
@@ -117,7 +118,7 @@ def _estimate_noise(problem: Problem, starts: list[Floats], code: int, options: 
     descend(problem, params, Loss(), _MAX_REWEIGHTINGS, 1e-8)
     if code != SQUARED and problem.count > compiled.minimal:
         majority = options._replace(min_inliers=(problem.count + compiled.minimal + 1) // 2)
-        if found := search_at_any_scale(problem, problem.model.ranking(problem), majority, params):
+        if found := search_at_any_scale(problem, None, majority, params):
             return found.sigma, [params]
     return _plain_noise(problem, params), []
 
@@ -130,7 +131,7 @@ def _plain_noise(problem: Problem, params: Floats) -> float:
 
 def _consensus(problem: Problem, start: Floats, options: Search) -> Floats:
     params = start.copy()
-    search(problem.compiled, problem.data, problem.count, problem.model.ranking(problem), True, options, params)
+    explore(problem, None, options, params)
     return params
 
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 import numpy as np
 
-from tiepoint.arrays import Floats, Integers
+from tiepoint.arrays import Floats
 from tiepoint.errors import InputError
 from tiepoint.estimation.compiled import CompiledModel
 from tiepoint.estimation.consensus import Search
@@ -38,6 +38,8 @@ class Model:
     is_signed: ClassVar[bool] = False  # residuals have a sign
     has_heavy_tails: ClassVar[bool] = False  # even inliers' errors do, as those of image features
 
+    has_own_scores: ClassVar[bool] = False
+    inner_draws: ClassVar[int] = 0  # samples from near the best model, where that is often a lesser optimum
     max_iterations: ClassVar[int] = 10_000  # the default for `ransac`
 
     @property
@@ -56,9 +58,8 @@ class Model:
         """The table's columns for these inputs."""
         return a, b
 
-    def canonical(self, params: Floats) -> Floats:
-        """The one to return, of parameters that mean the same."""
-        return params
+    def make_canonical(self, params: Floats) -> None:
+        """Among parameters that mean the same, change these into the ones to return."""
 
     def publish(self, params: Floats, problem: "Problem") -> Floats:
         """The engine's parameters as the caller knows them."""
@@ -97,9 +98,9 @@ class Model:
         """The size of the data, in the units of `evaluate`."""
         return 1.0
 
-    def ranking(self, problem: "Problem") -> Integers:
-        """The rows from the most promising down, where the data itself can tell."""
-        return NO_ORDER
+    def own_scores(self, problem: "Problem") -> Floats:
+        """How promising each row is, for a model that `has_own_scores`."""
+        raise NotImplementedError
 
     def reconsider(self, problem: "Problem", params: Floats, options: Search) -> Verdict:
         """Test a consensus for the degeneracies of this model, and find the better one that they may hide."""

@@ -1,4 +1,4 @@
-"""The last refinement of a consensus."""
+"""The last refinement of a consensus, and the comparison of two."""
 
 import numpy as np
 
@@ -8,8 +8,9 @@ from tiepoint.estimation.posterior import descend
 from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.refinement import Loss
 
-_SCALE_THRESHOLDS = 0.7
-_REACH_THRESHOLDS = 2.0
+_SCALE_THRESHOLDS = 0.6
+_REACH_THRESHOLDS = 2.5
+_FEW_ROWS = 512  # not worth the picking out of those within reach
 
 
 def final_loss(problem: Problem, threshold: float) -> Loss:
@@ -24,5 +25,11 @@ def polish(problem: Problem, params: Floats, threshold: float) -> bool:
     loss = final_loss(problem, threshold)
     if not problem.model.has_heavy_tails:
         return descend(problem, params, loss, 30, 1e-12).is_firm
-    near = problem.subset(np.flatnonzero(problem.distances(params) <= loss.cutoff))
-    return descend(near, params, loss, 20, 1e-5).is_firm
+    if problem.count > _FEW_ROWS:
+        problem = problem.subset(np.flatnonzero(problem.distances(params) <= loss.cutoff))
+    return descend(problem, params, loss, 20, 1e-4).is_firm
+
+
+def gains(problem: Problem, params: Floats, threshold: float) -> Floats:
+    """Each row's support, for comparing polished models: it counts for more that a row fits than how closely."""
+    return 1 - np.fmin((problem.residuals(params) / (2 * threshold)) ** 2, 1.0)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -83,19 +83,19 @@ class Problem:
     def residuals(self, params: Floats) -> Floats:
         """In the caller's units, or in sigmas where those are given."""
         out = np.empty(self.data.shape[1])
-        self.in_pieces(lambda start, stop: measure(self.compiled, params, self.data, start, stop, out))
+        self.in_pieces(partial(measure, self.compiled, params, self.data), out)
         return out[: self.count]
 
     def distances(self, params: Floats) -> Floats:
         residuals = self.residuals(params)
         return np.abs(residuals, out=residuals)
 
-    def in_pieces(self, function: Callable[[int, int], Any]) -> list[Any]:
-        """Call `function(start, stop)` over the rows, on all threads where they are many."""
+    def in_pieces(self, function: Callable[..., Any], *more: Any) -> list[Any]:
+        """Call `function(start, stop, *more)` over the rows, on all threads where they are many."""
         if self.count <= max(ROWS_PER_TASK, self.compiled.block_rows):
-            return [function(0, self.count)]
+            return [function(0, self.count, *more)]
         return run_ranges(
-            lambda start, stop: function(start * LANES, min(stop * LANES, self.count)),
+            lambda start, stop: function(start * LANES, min(stop * LANES, self.count), *more),
             self.data.shape[1] // LANES,
             grain=ROWS_PER_TASK // LANES,
         )

@@ -6,10 +6,11 @@ import secrets
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tiepoint.arrays import Floats, Integers
+from tiepoint.arrays import Floats
 from tiepoint.errors import EstimationError, InputError
 from tiepoint.estimation.chance import beats_chance, is_testable
-from tiepoint.estimation.consensus import POOL_ROWS, Search, search
+from tiepoint.estimation.consensus import Search
+from tiepoint.estimation.exploration import explore
 from tiepoint.estimation.inputs import as_numbers, at_least, make_problem, positive
 from tiepoint.estimation.model import Model
 from tiepoint.estimation.polish import final_loss, polish
@@ -20,6 +21,7 @@ from tiepoint.estimation.unknown_scale import search_at_any_scale
 from tiepoint.parallel import limit_threads
 
 CONFIDENCE = 0.999
+_POLISHABLE_SHARE = 0.7  # of `min_inliers`: polishing will not lift a smaller consensus that far
 
 
 def ransac(
@@ -92,8 +94,7 @@ def find_consensus(problem: Problem, scores: Floats | None, options: Search) -> 
     model, is_given = problem.model, not math.isnan(options.threshold)
     if options.min_inliers > problem.count:
         raise EstimationError(f"No consensus: min_inliers is {options.min_inliers}, with {problem.count} usable rows.")
-    order = model.ranking(problem) if scores is None else np.argsort(-scores)
-    params, options, iterations = _search(problem, order, options)
+    params, options, iterations = _search(problem, scores, options)
     threshold = options.threshold
     if not polish(problem, params, threshold):
         problem.check_spans()
@@ -101,7 +102,7 @@ def find_consensus(problem: Problem, scores: Floats | None, options: Search) -> 
             problem.subset(rows).check_spans()
     is_minimal = problem.count == problem.compiled.minimal
     verdict = judge_minimal(problem, params) if is_minimal else model.reconsider(problem, params, options)
-    verdict = verdict._replace(params=model.canonical(verdict.params))
+    model.make_canonical(verdict.params)
     residuals, distances = residuals_for_caller(problem, verdict.params)
     inliers = distances <= threshold
     count, least = np.count_nonzero(inliers), max(options.min_inliers, problem.compiled.minimal)
@@ -114,18 +115,17 @@ def find_consensus(problem: Problem, scores: Floats | None, options: Search) -> 
     return Fit.of(Solution(problem, verdict, final_loss(problem, threshold), threshold, iterations), residuals, inliers)
 
 
-def _search(problem: Problem, order: Integers, options: Search) -> tuple[Floats, Search, int]:
+def _search(problem: Problem, scores: Floats | None, options: Search) -> tuple[Floats, Search, int]:
     """The best hypothesis, the options with its threshold, and how many samples were drawn."""
     for has_start in (False, True):
         # Rows too few to test may have no sample that the solver trusts, and still have one model through them.
         params = least_squares_start(problem) if has_start else unset(problem)
         if math.isnan(options.threshold):
-            if found := search_at_any_scale(problem, order, options, params):
+            if found := search_at_any_scale(problem, scores, options, params):
                 return params, options._replace(threshold=found.threshold), found.iterations
         else:
-            gain, iterations = search(problem.compiled, problem.data, problem.count, order, True, options, params)
-            # An inlier earns over a third on average, so a hopeless consensus is refused before it is polished.
-            if 3 * gain > options.min_inliers * min(POOL_ROWS / problem.count, 1):
+            inliers, iterations = explore(problem, scores, options, params)
+            if inliers > _POLISHABLE_SHARE * options.min_inliers:
                 return params, options, iterations
         if not options.min_inliers or np.isnan(params[0]):
             problem.check_spans()

@@ -1,7 +1,7 @@
 """Robust least squares over a model's few parameters: normal equations, and their damped solution."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,12 +9,11 @@ from tiepoint.arrays import Floats
 from tiepoint.estimation.compiled import LANES, CompiledModel, call_evaluate, call_step, lanes, padded, put
 from tiepoint.estimation.levenberg_marquardt import Summary, minimise
 from tiepoint.estimation.losses import GEMAN_MCCLURE, SQUARED, rho
-from tiepoint.estimation.table import new_block, squared_norms
+from tiepoint.estimation.table import FIRST_ROW, new_block, squared_norms
 from tiepoint.jit import inlined, jitable, jitable_methods, kernel
 from tiepoint.simd import load, splat, sqrt, store, total, where
 
 NO_CUTOFF = 1e150  # its square is finite, so a residual that is NaN has a cost, and a prohibitive one
-_FIRST_ROW: Any = np.intp(0)  # for a literal 0, Numba would compile the callee a second time
 _MIN_PIVOT = 1e-15  # as a share of its diagonal entry; below it a parameter is held still
 
 
@@ -132,7 +131,7 @@ class _Refinement(NamedTuple):
     def propose(self, damping: float) -> tuple[float, float]:
         gain, _ = damped_step(self.system, damping, self.scaling, self.factor, self.delta)
         call_step(self.model.stepper, (self.model.constants, self.params, self.delta, self.candidate))
-        normal_equations(self.model, self.candidate, self.data, _FIRST_ROW, self.rows, self.loss, self.candidate_system)
+        normal_equations(self.model, self.candidate, self.data, FIRST_ROW, self.rows, self.loss, self.candidate_system)
         return self.candidate_system[0, 0], gain
 
     @inlined
@@ -159,7 +158,7 @@ def refine(
         delta[index] = 0.0
     for index in range(size):
         scaling[index] = 0.0
-    normal_equations(model, params, data, _FIRST_ROW, count, loss, system)
+    normal_equations(model, params, data, FIRST_ROW, count, loss, system)
     problem = _Refinement(model, data, count, loss, params, system, candidate, candidate_system, scaling, factor, delta)
     summary = minimise(problem, max_steps, tolerance, first_damping(model))
     return summary, damped_step(system, 0.0, scaling, factor, delta)[1]

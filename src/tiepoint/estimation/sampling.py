@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers
+from tiepoint.estimation.compiled import uncounted
 from tiepoint.estimation.table import GOLDEN_RATIO
 from tiepoint.jit import inlined, jitable
 
@@ -28,16 +29,19 @@ def random_below(limit: int, seed: int, counter: int) -> int:
     return int(np.intp(((bits >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32)))
 
 
-@jitable
-def draw(rows: Integers, size: int, limit: int, seed: int, counter: int) -> int:
-    """Fill `rows[:size]` with distinct numbers below `limit`, and return the advanced counter."""
+@uncounted
+def draw(data: Floats, order: Integers, among: int, seed: int, counter: int, rows: Integers, sample: Floats) -> int:
+    """Fill the sample with distinct `rows` from the first `among`, in `order` if there is one. Advance the counter."""
     filled = 0
-    while filled < size:
-        rows[filled] = random_below(limit, seed, counter)
-        counter, is_new = counter + 1, True
-        for earlier in range(filled):
-            is_new &= rows[earlier] != rows[filled]
-        filled += is_new
+    while filled < len(rows):
+        row = random_below(among, seed, counter)
+        rows[filled] = row = order[row] if len(order) else row
+        counter, earlier = counter + 1, 0
+        while rows[earlier] != row:
+            earlier += 1
+        for column in range(len(data)):
+            sample[column, np.uintp(filled)] = data[column, np.uintp(row)]
+        filled += earlier == filled
     return counter
 
 

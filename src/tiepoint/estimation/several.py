@@ -46,7 +46,7 @@ def ransac_all(
         for label, each in enumerate(solutions):
             if len(rows := np.flatnonzero(labels == label)) >= problem.compiled.minimal:
                 polish(problem.subset(rows), each.verdict.params, each.threshold)
-                each.verdict.params[:] = problem.model.canonical(each.verdict.params)
+                problem.model.make_canonical(each.verdict.params)
         labels = _nearest(problem, solutions)
         sizes = np.bincount(labels + 1, minlength=len(solutions) + 1)[1:]
         kept = np.argsort(-sizes, kind="stable")[: max(np.count_nonzero(sizes >= max(search.min_inliers, 1)), 1)]

@@ -1,6 +1,7 @@
 """The table that the engine works on: usable rows only, centred and scaled, stored by column."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from tiepoint.simd import Vector, sqrt, store
 # Which columns share a scale; the second input's always do. Under the last two, residuals keep their units.
 EACH_COLUMN, EACH_INPUT, ALL_COLUMNS, SECOND_INPUT_ONLY, UNSCALED = range(5)
 CENTRE, SCALE = 0, 1  # the lines of a frame: table = (input - centre) / scale
+FIRST_ROW: Any = np.intp(0)  # for a literal 0, Numba would compile the callee a second time
 GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 _PROBES = 15  # a frame has only to be of the right order, whatever the outliers
 

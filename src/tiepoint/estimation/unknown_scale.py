@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tiepoint.arrays import Floats, Integers
-from tiepoint.estimation.consensus import Search, search
+from tiepoint.arrays import Floats
+from tiepoint.estimation.consensus import Search
+from tiepoint.estimation.exploration import explore
 from tiepoint.estimation.noise import mixture_sigma, threshold_for
 from tiepoint.estimation.polish import polish
 from tiepoint.estimation.problem import Problem
@@ -32,8 +33,8 @@ class _Judgement(NamedTuple):
     threshold: float
 
 
-def search_at_any_scale(problem: Problem, order: Integers, options: Search, best: Floats) -> Scale | None:
-    """As `search`, for a threshold of its own choosing. None if no sample gives a model."""
+def search_at_any_scale(problem: Problem, scores: Floats | None, options: Search, best: Floats) -> Scale | None:
+    """As `explore`, for a threshold of its own choosing. None if no sample gives a model."""
     judged, floor = problem.thinned(_JUDGED_ROWS), max(problem.resolution, _quantum(problem) / 2)
     least = math.ceil(options.min_inliers * judged.count / problem.count)
     threshold, params, iterations, leader = problem.spread / 2, best.copy(), 0, _Judgement(-math.inf, math.nan)
@@ -42,9 +43,9 @@ def search_at_any_scale(problem: Problem, order: Integers, options: Search, best
         needed = max(leader.merit, 0) / (problem.compiled.residual_size * math.log(6 * problem.spread / threshold))
         wanted = max(options.min_inliers, int(needed * problem.count / judged.count)) if iterations else 0
         level = options._replace(threshold=threshold, min_inliers=min(wanted, problem.count))
-        gain, drawn = search(problem.compiled, problem.data, problem.count, order, True, level, params)
+        inliers, drawn = explore(problem, scores, level, params)
         iterations += drawn
-        if not gain:
+        if not inliers:
             break
         distances = np.sort(judged.distances(params))
         if (judgement := _judge(judged, distances, floor, problem.spread, least)).merit > leader.merit:

@@ -4,23 +4,22 @@ import numpy as np
 
 from tiepoint.arrays import Floats
 from tiepoint.errors import InputError
-from tiepoint.estimation.model import Model
 from tiepoint.estimation.table import UNSCALED
 from tiepoint.geometry.algebra import inverse, scaled, transposed
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.lens import CX, CY, FX, FY, IS_FISHEYE, K1, project_with_gradient, unproject
 from tiepoint.geometry.rotation import vectors_from_rotations
 from tiepoint.jit import kernel
+from tiepoint.models.image_matches import ImageMatches
 from tiepoint.models.small_algebra import set_matrix
 
 _MATRIX_ORDER = np.array([[0, 1, 2, 9], [3, 4, 5, 10], [6, 7, 8, 11]])
 
 
-class PoseModel(Model):
+class PoseModel(ImageMatches):
     """Inside the engine a pose is its rotation, row by row, and then its translation."""
 
     scaling = UNSCALED
-    is_matching = has_heavy_tails = True
 
     def difference(self, params: Floats, reference: Floats) -> Floats:
         turn = vectors_from_rotations((params[:, :3] @ reference[:, :3].T)[None])[0]

@@ -34,8 +34,8 @@ class _Flat(Model):
     def compile(self, width_a: int, width_b: int) -> CompiledModel:
         return CompiledModel(*addresses(solve, evaluate, step), NO_CONSTANTS, width_a, 4, width_a, 1)
 
-    def canonical(self, params: Floats) -> Floats:
-        return params * math.copysign(1, params[np.abs(params[:3]).argmax()])
+    def make_canonical(self, params: Floats) -> None:
+        params *= math.copysign(1, params[np.abs(params[:3]).argmax()])
 
     def publish(self, params: Floats, problem: Problem) -> Floats:
         normal = params[: problem.split]

@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tiepoint.arrays import Floats, Integers
+from tiepoint.arrays import Floats
 from tiepoint.estimation.chance import beats_chance
 from tiepoint.estimation.compiled import LANES, CompiledModel, addresses, lanes, put, put3, scratch
 from tiepoint.estimation.consensus import Search, search
-from tiepoint.estimation.model import NO_CONSTANTS, NO_ORDER, Model, Verdict
-from tiepoint.estimation.polish import polish
+from tiepoint.estimation.model import NO_CONSTANTS, NO_ORDER, Verdict
+from tiepoint.estimation.polish import gains, polish
 from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import ALL_COLUMNS
 from tiepoint.geometry.algebra import (
@@ -30,8 +30,8 @@ from tiepoint.geometry.algebra import (
     transposed,
 )
 from tiepoint.jit import jitable, kernel
-from tiepoint.models.coherence import coherent_first
 from tiepoint.models.homography import Homography
+from tiepoint.models.image_matches import EPIPOLAR_SHARPNESS, ImageMatches
 from tiepoint.models.small_algebra import (
     blend,
     cofactors,
@@ -48,21 +48,22 @@ from tiepoint.models.small_algebra import (
 from tiepoint.simd import splat, sqrt
 
 ONE_HOMOGRAPHY = "One homography explains the matches (a plane, or no parallax), so the epipoles are arbitrary."
-_DOMINANT_SHARE = 0.5
+_DOMINANT_SHARE, _PLANE_ROWS = 0.5, 256
+_PARALLAX_SAMPLE, _MAX_PARALLAX_DRAWS = 2, 2000
 _PLANE_THRESHOLDS = 2.5  # a transfer error has the noise of both images, in two directions
 
 
 @dataclass(frozen=True)
-class Fundamental(Model):
+class Fundamental(ImageMatches):
     """Pixels in two views. `params` is the 3×3 matrix with x2ᵀ F x1 = 0, of rank two and unit norm."""
 
     inputs = ("pixels1", "pixels2")
     widths = ((2, 2),)
+    inner_draws = 48
     scaling = ALL_COLUMNS
-    is_matching = has_heavy_tails = True
 
     def compile(self, width_a: int, width_b: int) -> CompiledModel:
-        return CompiledModel(*addresses(solve, evaluate, step), NO_CONSTANTS, 7, 9, 7, 1)
+        return CompiledModel(*addresses(solve, evaluate, step), NO_CONSTANTS, 7, 9, 7, 1, sharpness=EPIPOLAR_SHARPNESS)
 
     def publish(self, params: Floats, problem: Problem) -> Floats:
         matrix = problem.to_frame(2, 2).T @ params.reshape(3, 3) @ problem.to_frame(0, 2)
@@ -79,32 +80,42 @@ class Fundamental(Model):
     def spans(self, problem: Problem) -> list[tuple[Floats, int]]:
         return [(points, 2) for points in problem.inputs()]
 
-    def ranking(self, problem: Problem) -> Integers:
-        return coherent_first(problem)
-
     def reconsider(self, problem: Problem, params: Floats, options: Search) -> Verdict:
-        support = problem.subset(np.flatnonzero(problem.distances(params) <= options.threshold))
-        if support.count < 7:
+        threshold = options.threshold
+        if (found := _dominant_plane(problem, params, options)) is None:
             return Verdict(params)
-        planar, homography = Homography().compile(2, 2), np.full(9, np.nan)
-        reach, dominant = _PLANE_THRESHOLDS * options.threshold, int(_DOMINANT_SHARE * support.count)
-        plane_options = Search(reach, 0.99, 100, dominant, planar.minimal, options.seed)
-        search(planar, support.data, support.count, NO_ORDER, False, plane_options, homography)
-        is_off = ~(replace(problem, compiled=planar).distances(homography) <= reach)
-        rest = problem.subset(np.flatnonzero(is_off))
-        if problem.count - rest.count < dominant:
-            return Verdict(params)
-        if rest.count < 2:
+        homography, rest = found
+        if rest.count <= _PARALLAX_SAMPLE:
             return Verdict(params, ONE_HOMOGRAPHY)
-        parallax = CompiledModel(*addresses(solve_epipole, evaluate, step), homography, 2, 9, 7, 1)
-        best, rest_options = params.copy(), options._replace(sample_size=2, min_inliers=0)
-        search(parallax, problem.data, problem.count, np.flatnonzero(is_off), False, rest_options, best)
-        polish(problem, best, options.threshold)
-        distances, off_plane = rest.distances(best), replace(rest, compiled=parallax)
-        is_fixed = np.count_nonzero(distances <= options.threshold) > parallax.minimal and beats_chance(
-            off_plane, best, distances, options.threshold, is_given=True
+        # With no freedom it is not optimised locally, which the rows off the plane alone would mislead.
+        parallax = CompiledModel(*addresses(solve_epipole, evaluate, step), homography, _PARALLAX_SAMPLE, 9, 0, 1)
+        other, draws = params.copy(), min(options.max_iterations, _MAX_PARALLAX_DRAWS)
+        rest_options = Search(2 * threshold, options.confidence, draws, 0, _PARALLAX_SAMPLE, options.seed)
+        search(parallax, rest.data, rest.count, NO_ORDER, False, rest_options, other)
+        if (other != params).any():
+            polish(problem, other, 2 * threshold)
+            polish(problem, other, threshold)
+            params = max(params, other, key=lambda each: gains(problem, each, threshold).sum())
+        distances = rest.distances(params)
+        is_fixed = np.count_nonzero(distances <= threshold) > _PARALLAX_SAMPLE and beats_chance(
+            replace(rest, compiled=parallax), params, distances, threshold, is_given=True
         )
-        return Verdict(best, None if is_fixed else ONE_HOMOGRAPHY)
+        return Verdict(params, None if is_fixed else ONE_HOMOGRAPHY)
+
+
+def _dominant_plane(problem: Problem, params: Floats, options: Search) -> tuple[Floats, Problem] | None:
+    """The homography that explains most of the inliers, if one does, and the rows that it does not explain."""
+    rows = np.flatnonzero(problem.distances(params) <= options.threshold)
+    if len(rows) < problem.compiled.minimal:
+        return None
+    planar, homography, reach = Homography().compile(2, 2), np.full(9, np.nan), _PLANE_THRESHOLDS * options.threshold
+    support = problem.subset(rows[:: 1 + len(rows) // _PLANE_ROWS])
+    plane_options = Search(reach, 0.99, 100, int(_DOMINANT_SHARE * support.count), planar.minimal, options.seed)
+    coplanar, _ = search(planar, support.data, support.count, NO_ORDER, False, plane_options, homography)
+    if coplanar < _DOMINANT_SHARE * support.count:
+        return None
+    is_on = replace(problem, compiled=planar).distances(homography) <= reach
+    return homography, problem.subset(np.flatnonzero(~is_on))
 
 
 @kernel

@@ -11,26 +11,27 @@ from tiepoint.estimation.model import NO_CONSTANTS
 from tiepoint.estimation.problem import Problem
 from tiepoint.geometry.algebra import Matrix3, Vector3, dot, multiply, product, scaled, transposed
 from tiepoint.jit import inlined, kernel
+from tiepoint.models.image_matches import ImageMatches
 from tiepoint.models.small_algebra import MIN_SINE, cofactors, matrix_of, set_matrix
 from tiepoint.models.transform import Transform, into_frame, out_of_frame
 from tiepoint.simd import splat
 
 
 @dataclass(frozen=True)
-class Homography(Transform):
+class Homography(ImageMatches, Transform):
     """Source and target pixels. `params` is 3×3, with its last entry 1 where that is possible.
 
     Inside the engine the last entry is held: it is the depth of the data's centre, which is far from zero.
     """
 
     widths = ((2, 2),)
-    has_heavy_tails = True
 
     def compile(self, width_a: int, width_b: int) -> CompiledModel:
         return CompiledModel(*addresses(solve, evaluate, add_step), NO_CONSTANTS, 4, 9, 8, 2)
 
     def publish(self, params: Floats, problem: Problem) -> Floats:
-        matrix = out_of_frame(params.reshape(3, 3).copy(), problem)
+        matrix = params.reshape(3, 3).copy()
+        out_of_frame(matrix, problem.frame)
         return matrix / (matrix[2, 2] if abs(matrix[2, 2]) > 1e-11 * abs(params[8]) else np.linalg.norm(matrix))
 
     def adopt(self, params: Floats, problem: Problem) -> Floats:

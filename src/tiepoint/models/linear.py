@@ -128,7 +128,8 @@ class Affine(Transform):
     def publish(self, params: Floats, problem: Problem) -> Floats:
         matrix = np.eye(problem.split + 1)
         matrix[:-1] = params.reshape(problem.split, -1)
-        return out_of_frame(matrix, problem)
+        out_of_frame(matrix, problem.frame)
+        return matrix
 
     def adopt(self, params: Floats, problem: Problem) -> Floats:
         return into_frame(params, problem)[:-1].flatten()

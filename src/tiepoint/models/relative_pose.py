@@ -9,11 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tiepoint.arrays import Floats, Integers
+from tiepoint.arrays import Floats
 from tiepoint.estimation.compiled import LANES, CompiledModel, addresses, lanes3, put, put3
 from tiepoint.estimation.consensus import Search
 from tiepoint.estimation.model import Verdict
-from tiepoint.estimation.polish import polish
+from tiepoint.estimation.polish import gains, polish
 from tiepoint.estimation.problem import Problem
 from tiepoint.geometry.algebra import (
     add,
@@ -29,8 +29,8 @@ from tiepoint.geometry.algebra import (
 from tiepoint.geometry.camera import Camera
 from tiepoint.jit import kernel
 from tiepoint.models.calibrated import PoseModel, check_cameras, nearest_rotation, pose_matrix, ray_table
-from tiepoint.models.coherence import coherent_first
 from tiepoint.models.five_point import MAX_DIVERGENCE_RAD, RAY1, RAY2, solve
+from tiepoint.models.image_matches import EPIPOLAR_SHARPNESS
 from tiepoint.models.small_algebra import matrix_of, perpendiculars, point_at, set_matrix, set_vector, turned, vector_at
 from tiepoint.simd import sqrt, where
 
@@ -40,6 +40,7 @@ _PLANAR_SHARE = 0.7  # a plane that holds this share of the inliers may have mis
 _DISTANT_SHARE = 0.95  # with this share at infinity, the rest may be wrong matches
 _PARALLAX_THRESHOLDS = 2.0  # parallax below this many thresholds may be noise
 _DISTINCT_RAD = 0.02
+_DECISIVE_SIGMAS = 2.5
 _LENIENT = np.array([MAX_DIVERGENCE_RAD])  # the one constant: how far rays may diverge
 
 
@@ -52,12 +53,13 @@ class RelativePose(PoseModel):
 
     inputs = ("pixels1", "pixels2")
     widths = ((2, 2),)
+    inner_draws = 48
 
     def __post_init__(self) -> None:
         check_cameras(self.camera1, self.camera2)
 
     def compile(self, width_a: int, width_b: int) -> CompiledModel:
-        return CompiledModel(*addresses(solve, evaluate, step), _LENIENT, 5, 12, 5, 1)
+        return CompiledModel(*addresses(solve, evaluate, step), _LENIENT, 5, 12, 5, 1, sharpness=EPIPOLAR_SHARPNESS)
 
     def columns(self, a: Floats, b: Floats) -> tuple[Floats, Floats]:
         return ray_table(self.camera1, a, by_pixel=True), ray_table(self.camera2, b, by_pixel=True)
@@ -74,9 +76,6 @@ class RelativePose(PoseModel):
 
     def spread(self, problem: Problem) -> float:
         return self.camera2.focal_length * float(problem.data[RAY2 : RAY2 + 2, : problem.count].std(axis=1).max())
-
-    def ranking(self, problem: Problem) -> Integers:
-        return coherent_first(problem)
 
     def reconsider(self, problem: Problem, params: Floats, options: Search) -> Verdict:
         """A plane is explained by two poses (Longuet-Higgins 1986); only points behind the cameras tell them apart."""
@@ -98,12 +97,9 @@ class RelativePose(PoseModel):
         if np.abs(other - params).max() < _DISTINCT_RAD:
             return Verdict(params)
         strict = replace(problem, compiled=problem.compiled._replace(constants=np.array([tolerance_rad / 2])))
-        gain, other_gain = (
-            np.fmax(1 - (strict.residuals(each) / options.threshold) ** 2, 0) for each in (params, other)
-        )
-        lead = gain - other_gain
+        lead = gains(strict, params, options.threshold) - gains(strict, other, options.threshold)
         best, second = (params, other) if lead.sum() >= 0 else (other, params)
-        is_decided = abs(lead.sum()) > 3 * math.sqrt(lead @ lead) + 1e-6
+        is_decided = abs(lead.sum()) > _DECISIVE_SIGMAS * math.sqrt(lead @ lead) + 1e-6
         return Verdict(best) if is_decided else Verdict(best, ONE_PLANE, (second,))
 
 

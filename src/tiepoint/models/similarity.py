@@ -49,7 +49,8 @@ class Similarity(Transform):
         size, pose = problem.split, pose_matrix(params)
         matrix = np.eye(size + 1)
         matrix[:size, :size], matrix[:size, size] = pose[:size, :size], pose[:size, 3]
-        return out_of_frame(matrix, problem)
+        out_of_frame(matrix, problem.frame)
+        return matrix
 
     def adopt(self, params: Floats, problem: Problem) -> Floats:
         matrix = into_frame(params, problem)

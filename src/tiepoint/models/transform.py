@@ -6,6 +6,7 @@ from tiepoint.arrays import Floats
 from tiepoint.estimation.model import Model
 from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import CENTRE, SCALE
+from tiepoint.jit import kernel
 
 
 class Transform(Model):
@@ -20,13 +21,16 @@ class Transform(Model):
         return moved[:, :-1] / moved[:, -1:]
 
 
-def out_of_frame(matrix: Floats, problem: Problem) -> Floats:
+@kernel
+def out_of_frame(matrix: Floats, frame: Floats) -> None:
     """Change a homogeneous matrix between the table's two inputs, in place, into one between the caller's."""
-    centre, scale, size = problem.frame[CENTRE], problem.frame[SCALE], problem.split
-    matrix[:, :-1] /= scale[0]
-    matrix[:, -1] -= matrix[:, :-1] @ centre[:size]
-    matrix[:-1] = matrix[:-1] * scale[-1] + centre[size:, None] * matrix[-1]
-    return matrix
+    size = len(matrix) - 1
+    for i in range(size, -1, -1):
+        for j in range(size):
+            matrix[i, j] /= frame[SCALE, 0]
+            matrix[i, size] -= matrix[i, j] * frame[CENTRE, j]
+        for j in range(size + 1 if i < size else 0):
+            matrix[i, j] = matrix[i, j] * frame[SCALE, size] + frame[CENTRE, size + i] * matrix[size, j]
 
 
 def into_frame(matrix: Floats, problem: Problem) -> Floats:
