@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from tiepoint.formats.scenes import read_scene as read_scene
     from tiepoint.formats.scenes import write_scene as write_scene
     from tiepoint.geometry.camera import Camera as Camera
+    from tiepoint.mapping.correspondences import map_tracks as map_tracks
+    from tiepoint.mapping.correspondences import triangulate as triangulate
     from tiepoint.pipeline.exporting import export_model as export_model
     from tiepoint.pipeline.finished import Reconstruction as Reconstruction
     from tiepoint.pipeline.finished import read_reconstruction as read_reconstruction
@@ -41,6 +43,8 @@ _MODULE_OF = {
     "read_reconstruction": "pipeline.finished",
     "export_model": "pipeline.exporting",
     "Localizer": "pipeline.localizing",
+    "map_tracks": "mapping.correspondences",
+    "triangulate": "mapping.correspondences",
     "Adjustment": "bundle.adjust",
     "adjust": "bundle.adjust",
     "DistancePrior": "bundle.priors",

@@ -4,14 +4,15 @@ Every candidate is first screened on its most salient features, at under a fifti
 Each photo then gets its most promising neighbours, and the graph gets the links that shorten it, which close loops.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 
 from tiepoint.arrays import Integers
 from tiepoint.features.shortlist import shortlist
-from tiepoint.features.verification import count_agreeing_matches, match_pair
+from tiepoint.features.verification import WEAK_LINK_MATCHES, count_agreeing_matches, match_pair
 from tiepoint.geometry.graphs import best_at_each_node, component_labels, heaviest_forest, neighbour_sets
 from tiepoint.parallel import imap, run_ranges
 from tiepoint.photos.photo import Photo
@@ -22,9 +23,10 @@ Edge = tuple[int, int]
 
 SCREENED_SHARE, MIN_SCREENED, MAX_SCREENED = 1 / 8, 512, 1024  # of a photo's features
 NEIGHBOURS = 8  # verified pairs sought for each photo
-MIN_VOTES, MIN_SHORTCUT_VOTES = 4, 10  # from screening; unrelated photos get a few by chance
+MIN_VOTES, MIN_SHORTCUT_VOTES = 4, 8  # from screening; unrelated photos get a few by chance
 RETRIES = 3  # in each round, for a photo or a group that is cut off, whatever the votes
-MAX_ROUNDS = 4
+MIN_TRIANGLES = 2
+MAX_ROUNDS = 5
 PAIRS_PER_BATCH = 64
 
 
@@ -34,26 +36,26 @@ def match_photos(
     *,
     known: Mapping[Edge, Pair] | None = None,
     on_pairs: Callable[[list[Pair]], None] = lambda pairs: None,
+    match_edges: Callable[[list[Edge]], Iterable[Pair]] | None = None,
     seed: int = 0,
     progress: Progress = silent,
 ) -> list[Pair]:
-    """The verified pairs. `known` results are reused; new ones, failures too, go to `on_pairs` in batches."""
+    """The verified pairs. `known` results are reused; new ones, failures too, go to `on_pairs` in batches.
+
+    `match_edges` may run `match_edge` elsewhere than on this machine's threads.
+    """
     salient = [most_salient(each) for each in features]
     candidates = shortlist(photos, [each.descriptors for each in salient], np.random.default_rng(seed))
     votes = _screen(list(map(tuple, candidates.tolist())), salient)
     tried: dict[Edge, Pair] = {}
-
-    def match(edge: Edge) -> Pair:
-        size_px = max(max(photos[each].width, photos[each].height) for each in edge)
-        return match_pair(edge, features[edge[0]], features[edge[1]], size_px, seed)
-
+    match_edges = match_edges or partial(imap, partial(match_edge, photos, features, seed))
     for _ in range(MAX_ROUNDS):
         if not (chosen := _choose(votes, tried, len(photos))):
             break
         tried |= {edge: known[edge] for edge in chosen if known and edge in known}
         missing = [edge for edge in chosen if edge not in tried]
         total, batch = len(tried) + len(missing), []
-        for pair in imap(match, missing):
+        for pair in match_edges(missing):
             tried[pair.first, pair.second] = pair
             batch.append(pair)
             progress("Matching", len(tried), total)
@@ -62,6 +64,11 @@ def match_photos(
                 batch = []
         votes |= _screen(sorted(_two_steps_apart(tried, len(photos)) - votes.keys()), salient)
     return [pair for _, pair in sorted(tried.items()) if len(pair.matches)]
+
+
+def match_edge(photos: Sequence[Photo], features: Sequence[Features], seed: int, edge: Edge) -> Pair:
+    size_px = max(max(photos[each].width, photos[each].height) for each in edge)
+    return match_pair(edge, features[edge[0]], features[edge[1]], size_px, seed)
 
 
 def most_salient(features: Features) -> Features:
@@ -107,10 +114,27 @@ def _choose(votes_of: Mapping[Edge, int], tried: Mapping[Edge, Pair], photo_coun
 
     if tried:
         neighbours = neighbour_sets(np.concatenate([links, edges[chosen]]), photo_count)
-        for row in np.argsort(-votes, kind="stable")[: np.count_nonzero(votes >= MIN_SHORTCUT_VOTES)]:
+        promising = np.count_nonzero(votes >= MIN_SHORTCUT_VOTES)
+        for row in np.argsort(-votes, kind="stable")[:promising]:
             first, second = untried[row]
             if not chosen[row] and neighbours[first].isdisjoint(neighbours[second]):
                 chosen[row] = True
                 neighbours[first].add(second)
                 neighbours[second].add(first)
-    return [untried[row] for row in np.flatnonzero(chosen)]
+    return sorted(
+        {untried[row] for row in np.flatnonzero(chosen)} | _beside_weak_links(tried, photo_count) - tried.keys()
+    )
+
+
+def _beside_weak_links(tried: Mapping[Edge, Pair], photo_count: int) -> set[Edge]:
+    """For each small pair that is in hardly a triangle, the pairs of either photo with the other's best neighbours."""
+    links, sizes = _links(tried)
+    neighbours = neighbour_sets(links, photo_count)
+    best = neighbour_sets(links[best_at_each_node(links, sizes, RETRIES)], photo_count)
+    return {
+        (min(one, beside), max(one, beside))
+        for first, second in links[sizes < WEAK_LINK_MATCHES].tolist()
+        if len(neighbours[first] & neighbours[second]) < MIN_TRIANGLES
+        for one, other in ((first, second), (second, first))
+        for beside in best[other] - {one}
+    }

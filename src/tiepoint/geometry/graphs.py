@@ -8,8 +8,12 @@ from tiepoint.jit import inlined, kernel
 
 def unique_edges(edges: Integers) -> Integers:
     """Each edge once, with its lower node first, sorted, and without loops."""
-    low, high = np.sort(edges.astype(np.int64), axis=1).T
-    keys = np.unique((low << 32 | high)[low != high])
+    return unique_pairs(np.sort(edges[edges[:, 0] != edges[:, 1]], axis=1))
+
+
+def unique_pairs(pairs: Integers) -> Integers:
+    """The distinct rows of an m×2 array of indices, sorted."""
+    keys = np.unique(pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1])
     return np.column_stack([keys >> 32, keys & 0xFFFFFFFF])
 
 

@@ -1,26 +1,24 @@
 """Values at the nodes of a connected graph from measured differences along its edges, some of them wrong."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers
-from tiepoint.estimation.losses import rho
+from tiepoint.estimation.losses import CAUCHY, HUBER, rho
 from tiepoint.geometry.graphs import heaviest_forest
 from tiepoint.jit import kernel
 
+# Huber's loss is convex, so it closes a loop however far it has drifted; Cauchy's then lets go of false edges.
+LOSSES = [HUBER] * 4 + [CAUCHY] * 4
 MAX_DENSE_NODES = 400
 NEGLIGIBLE_WEIGHT = 1e-4  # edges below it are left out of the solve, where false ones would fill the factor in
 
 
-def average_differences(
-    edges: Integers, differences: Floats, sigmas: Floats, trust: Floats, losses: Sequence[int]
-) -> Floats:
-    """Start from the most trusted spanning tree, and reweight once for each of `losses`."""
+def average_differences(edges: Integers, differences: Floats, sigmas: Floats, trust: Floats) -> Floats:
+    """Start from the most trusted spanning tree, and reweight once for each of LOSSES."""
     node_count = edges.max() + 1
     tree = heaviest_forest(edges, trust, node_count)
     values = solve_differences(edges[tree], differences[tree], np.ones(node_count - 1))
-    for loss in losses:
+    for loss in LOSSES:
         residuals = differences - (values[edges[:, 1]] - values[edges[:, 0]])
         values += robust_step(edges, residuals, sigmas, trust, loss)
     return values

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from tiepoint.arrays import Mask
+from tiepoint.errors import EstimationError
 from tiepoint.mapping.completion import complete_tracks
 from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.keypoints import Keypoints
@@ -20,6 +22,8 @@ from tiepoint.scene.matches import Features
 from tiepoint.scene.scene import Scene
 
 TOLERANCES = 0.75
+# A very large scene keeps its longest tracks, evenly spread: the rest would add gigabytes and no accuracy.
+MAX_OBSERVATIONS, MIN_OBSERVATIONS_PER_PHOTO = 4_000_000, 1000
 OUTLIER_SIGMAS, MIN_OUTLIER_PX = 8.0, 1.0
 MIN_SIGMA_FACTOR = 1e-3  # exact data still gets positive sigmas
 
@@ -27,15 +31,21 @@ MIN_SIGMA_FACTOR = 1e-3  # exact data still gets positive sigmas
 def all_points(scene: Draft, graph: ViewGraph, photos: Sequence[Photo], features: Sequence[Features]) -> Draft:
     """The scene with every point that its poses confirm."""
     keypoints, confirmed = graph.keypoints, graph.confirmed_by(scene, 1.0)
-    scene = triangulate(scene, build_tracks(confirmed), keypoints, TOLERANCES)
+    tracks = build_tracks(confirmed)
+    if len(tracks.rows) > (affordable := max(MAX_OBSERVATIONS, MIN_OBSERVATIONS_PER_PHOTO * scene.photo_count)):
+        tracks = tracks.select(choose_spread(tracks, confirmed, affordable // 2))
+    scene = triangulate(scene, tracks, keypoints, TOLERANCES)
+    if not len(scene.points):
+        raise EstimationError("No match fits the poses. Check that they are cam_from_world, with the right cameras.")
     scene = triangulate(scene, complete_tracks(scene, confirmed, features, TOLERANCES), keypoints, TOLERANCES)
+    # Nothing checks a point that is seen twice, so it is kept only where there are no better ones.
+    scene = scene.select_points((scene.track_lengths > 2) | _spread_points(scene, confirmed))
     return align_observations(scene, keypoints, photos)
 
 
 def polish(scene: Draft, graph: ViewGraph, photos: Sequence[Photo]) -> Draft:
     """Sharper observations may show more lens terms. Those, and slow bends of the scene, are settled on a spread."""
-    is_chosen = choose_spread(Tracks.of_lengths(scene.track_lengths, scene.keypoint_index), graph)
-    spread = refine(scene.select_points(is_chosen), photos)
+    spread = refine(scene.select_points(_spread_points(scene, graph)), photos)
     factor = _sigma_factor(spread)
     spread = choose_lenses(refine(replace(spread, sigmas=spread.sigmas * factor), photos, tolerance=1e-4), photos)
     scene = replace(scene, cameras=spread.cameras, cam_from_world=spread.cam_from_world, sigmas=scene.sigmas * factor)
@@ -58,6 +68,11 @@ def published(scene: Draft, keypoints: Keypoints, photos: Sequence[Photo]) -> Sc
         keypoints=[pixels[keypoints.start[each] : keypoints.start[each + 1]] for each in scene.photo_ids],
         keypoint_index=scene.keypoint_index - keypoints.start[scene.photo_ids][scene.photo_index],
     )
+
+
+def _spread_points(scene: Draft, graph: ViewGraph) -> Mask:
+    graph = graph.among(graph.keypoints.places_in(scene) >= 0)
+    return choose_spread(Tracks.of_lengths(scene.track_lengths, scene.keypoint_index), graph)
 
 
 def _sigma_factor(scene: Draft) -> float:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers, Mask
-from tiepoint.estimation.losses import CAUCHY, HUBER
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.graphs import best_at_each_node, heaviest_forest, largest_component
 from tiepoint.geometry.pose import poses_from
@@ -19,8 +18,6 @@ from tiepoint.mapping.view_graph import ViewGraph
 
 PAIRS_PER_PHOTO = 20  # more add time and nothing else
 MAX_ROTATION_ERROR_DEG = 8.0
-# Huber's loss is convex, so it closes a loop however far it has drifted; Cauchy's then lets go of false edges.
-LOSSES = [HUBER] * 4 + [CAUCHY] * 4
 BASELINE_SIGMA, DEPTH_SIGMA = 0.05, 0.003  # a relative position's error, as shares of its baseline and of the depth
 MAX_POSITION_SIGMAS = 10.0
 
@@ -59,12 +56,12 @@ def _positions(
     logs, support = np.log(baselines), support + 0.01
     scale_sigmas = BASELINE_SIGMA + DEPTH_SIGMA / baselines.min(axis=1)
     trust = np.sqrt(counts) * support.min(axis=1)
-    log_depths = average_differences(edges, -np.diff(logs), scale_sigmas, trust, LOSSES)[:, 0]
+    log_depths = average_differences(edges, -np.diff(logs), scale_sigmas, trust)[:, 0]
     log_depths -= np.median(log_depths)
 
     lengths = np.exp(np.average(logs + log_depths[edges], axis=1, weights=support))
     sigmas = BASELINE_SIGMA * lengths + DEPTH_SIGMA * np.exp(log_depths[edges].mean(axis=1))
     offsets = lengths[:, None] * directions
-    centres = average_differences(edges, offsets, sigmas, np.sqrt(counts) * (1 + support.mean(axis=1)), LOSSES)
+    centres = average_differences(edges, offsets, sigmas, np.sqrt(counts) * (1 + support.mean(axis=1)))
     errors = np.linalg.norm(centres[edges[:, 1]] - centres[edges[:, 0]] - offsets, axis=1)
     return centres, errors < MAX_POSITION_SIGMAS * sigmas

@@ -1,18 +1,23 @@
 """The mapper: from keypoints and verified matches to scenes, and a reason for each photo that is in none."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from tiepoint.errors import EstimationError
+from tiepoint.errors import EstimationError, InputError
 from tiepoint.geometry.graphs import largest_component
 from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.finishing import all_points, polish, published
 from tiepoint.mapping.focal_lengths import first_cameras
-from tiepoint.mapping.parallax import parallax_if_from_one_spot
-from tiepoint.mapping.piece import Job, join_pieces, map_piece
-from tiepoint.mapping.reasons import one_spot, reason_without_scene, reasons_without_pose
+from tiepoint.mapping.job import Job
+from tiepoint.mapping.parallax import Turns
+from tiepoint.mapping.piece import join_pieces, map_in_parts, map_piece
+from tiepoint.mapping.reasons import NO_GIVEN_POSE, one_spot, reason_without_scene, reasons_without_pose
+from tiepoint.mapping.refinement import refine
+from tiepoint.mapping.structure import posed_scene
 from tiepoint.mapping.tracks import build_tracks
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.photos.photo import Photo
@@ -35,16 +40,22 @@ def map_photos(
     pairs: Sequence[Pair],
     *,
     seed: int = 0,
+    executor: Executor | None = None,
+    photos_per_part: int = 500,
     progress: Progress = silent,
 ) -> Mapping:
-    """Calibrate and pose the photos, and triangulate their matches. Unrelated groups of photos get a scene each."""
+    """Calibrate and pose the photos, and triangulate their matches. Unrelated groups of photos get a scene each.
+
+    With an executor, a large group is mapped on it in overlapping parts.
+    """
     if not pairs:
         raise EstimationError(reason_without_scene(features, pairs))
     steps = 4 * len(photos)  # posing a photo counts two, its points one, and the last adjustment one
     progress("Mapping", 0, steps)
     graph = ViewGraph.of(photos, features, pairs)
     cameras = first_cameras(photos, graph, np.array([pair.fundamental for pair in pairs]), seed)
-    pieces, from_one_spot = _map_pieces(Job(photos, graph, dict(enumerate(cameras)), seed))
+    map_group = partial(map_in_parts, executor=executor, photos_per_part=photos_per_part) if executor else map_piece
+    pieces, from_one_spot = _map_pieces(Job(photos, graph, dict(enumerate(cameras)), seed), map_group)
     if not pieces:
         raise EstimationError(next(iter(from_one_spot.values()), reason_without_scene(features, pairs)))
 
@@ -64,19 +75,44 @@ def map_photos(
     return Mapping(scenes, {photos[photo].name: reason for photo, reason in reasons.items() if photo not in placed})
 
 
-def _map_pieces(job: Job) -> tuple[list[Draft], dict[int, str]]:
+def triangulate_photos(
+    photos: Sequence[Photo], features: Sequence[Features], pairs: Sequence[Pair], posed: Scene
+) -> Mapping:
+    """Points from the matches of the photos that `posed` names. Its poses and cameras stay as they are."""
+    place_of = {name: place for place, name in enumerate(posed.photo_names())}
+    places = {index: place_of[photo.name] for index, photo in enumerate(photos) if photo.name in place_of}
+    if len(places) < 2:
+        raise InputError(
+            f"The poses name {len(places)} of the photos. They are for {posed.photo_names()[:2]} and so on."
+        )
+    cameras = {index: posed.cameras[posed.camera_of_photo[place]] for index, place in places.items()}
+    for index, camera in cameras.items():
+        if (camera.width, camera.height) != (photos[index].width, photos[index].height):
+            raise InputError(f"{photos[index].name} is not {camera.width}×{camera.height}, as its given camera is.")
+    if not pairs:
+        raise EstimationError(reason_without_scene(features, pairs))
+    graph = ViewGraph.of(photos, features, pairs)
+    scene = posed_scene(np.array(list(places)), cameras, posed.cam_from_world[list(places.values())])
+    scene = refine(all_points(scene, graph, photos, features), photos, points_only=True)
+    left_out = {photo.name: NO_GIVEN_POSE for photo in photos if photo.name not in place_of}
+    return Mapping([published(scene, graph.keypoints, photos)], left_out)
+
+
+def _map_pieces(job: Job, map_group: Callable[[Job], Draft | None]) -> tuple[list[Draft], dict[int, str]]:
     """Map the largest connected group of the photos that are left, until none is. Also list those from one spot."""
     pieces: list[Draft] = []
     from_one_spot: dict[int, str] = {}
     is_left = np.ones(len(job.photos), bool)
     while len((rest := job.graph.among(is_left)).edges):
         members = largest_component(rest.edges, len(is_left))
-        group, piece = rest.among(members), None
-        if (parallax_deg := parallax_if_from_one_spot(build_tracks(group), group.keypoints, job.cameras)) is not None:
+        group = rest.among(members)
+        turns = Turns(build_tracks(group), group.keypoints, job.cameras)
+        is_turning = turns.is_suspect() and turns.parallax_deg() is not None
+        if (piece := None if is_turning else map_group(replace(job, graph=group))) is not None:
+            pieces = _with_piece(job, pieces, piece)
+        elif (parallax_deg := turns.parallax_deg()) is not None:
             reason = one_spot(members.sum(), len(members), parallax_deg)
             from_one_spot |= dict.fromkeys(np.flatnonzero(members).tolist(), reason)
-        elif (piece := map_piece(replace(job, graph=group))) is not None:
-            pieces = _with_piece(job, pieces, piece)
         is_left[members if piece is None else piece.photo_ids] = False
     pieces.sort(key=lambda piece: (-piece.photo_count, -len(piece.pixels)))
     return pieces[:1] + [piece for piece in pieces[1:] if piece.photo_count >= MIN_FURTHER_PHOTOS], from_one_spot

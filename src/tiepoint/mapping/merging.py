@@ -1,11 +1,12 @@
-"""Joining two scenes whose photos have matches between them."""
+"""How two scenes lie to each other, from the points that matches between their photos show to be the same."""
 
 import numpy as np
 
+from tiepoint.arrays import Floats
 from tiepoint.errors import EstimationError
-from tiepoint.geometry.graphs import expand_ranges
+from tiepoint.geometry.graphs import unique_pairs
 from tiepoint.mapping.draft import Draft
-from tiepoint.mapping.structure import cameras_of_photos, point_of_keypoint, posed_scene
+from tiepoint.mapping.structure import cameras_of_photos, point_of_keypoint, posed_scene, typical_depth
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.models import Similarity, ransac
 
@@ -14,32 +15,34 @@ TOLERANCE_DEPTHS = 0.03
 MAX_SAMPLED_POINTS = 5000
 
 
-def merge_scenes(scene: Draft, other: Draft, graph: ViewGraph, seed: int) -> Draft | None:
-    """The poses of both in the frame of the first, without points; None unless their shared points agree on it."""
+def similarity_between(scene: Draft, other: Draft, graph: ViewGraph, seed: int) -> tuple[Floats, int] | None:
+    """`scene_from_other` (4×4) and how many shared points agree on it; None if too few do."""
     keypoints = graph.keypoints
     in_scene, in_other = ((keypoints.places_in(each) >= 0)[graph.edges] for each in (scene, other))
-    between = in_scene.any(axis=1) & in_other.any(axis=1)
-    if not between.any():
-        return None
-    matches = graph.matches[expand_ranges(graph.match_ranges[between, 0], graph.match_counts[between])[1]]
+    matches = graph.select(in_scene.sum(axis=1) * in_other.sum(axis=1) > 0).own_matches()
     shared = np.column_stack([point_of_keypoint(each, keypoints)[matches].max(axis=1) for each in (scene, other)])
-    shared = np.unique(shared[(shared >= 0).all(axis=1)], axis=0)
+    shared = unique_pairs(shared[(shared >= 0).all(axis=1)])
     shared = shared[:: len(shared) // MAX_SAMPLED_POINTS + 1]
     if len(shared) < MIN_SHARED_POINTS:
         return None
-    depth = np.median(np.linalg.norm(scene.points[scene.point_index] - scene.centres[scene.photo_index], axis=1))
     try:
-        scene_from_other = ransac(
+        fit = ransac(
             Similarity(),
             other.points[shared[:, 1]],
             scene.points[shared[:, 0]],
-            threshold=TOLERANCE_DEPTHS * depth,
+            threshold=TOLERANCE_DEPTHS * typical_depth(scene),
             min_inliers=max(MIN_SHARED_POINTS, int(MIN_SHARED_SHARE * len(shared))),
             seed=seed,
-        ).params
+        )
     except EstimationError:
         return None
-    poses = np.concatenate([scene.cam_from_world, other.transformed(scene_from_other).cam_from_world])
-    return posed_scene(
-        np.r_[scene.photo_ids, other.photo_ids], cameras_of_photos(scene) | cameras_of_photos(other), poses
-    )
+    return fit.params, int(fit.inliers.sum())
+
+
+def merge_scenes(scene: Draft, other: Draft, graph: ViewGraph, seed: int) -> Draft | None:
+    """The poses of two scenes with no photo in common, in the frame of the first and without points."""
+    if (found := similarity_between(scene, other, graph, seed)) is None:
+        return None
+    poses = np.concatenate([scene.cam_from_world, other.transformed(found[0]).cam_from_world])
+    cameras = cameras_of_photos(scene) | cameras_of_photos(other)
+    return posed_scene(np.r_[scene.photo_ids, other.photo_ids], cameras, poses)

@@ -17,25 +17,43 @@ from tiepoint.scene.matches import MIN_MATCHES
 
 SAMPLED_PHOTOS, SAMPLED_MATCHES = 12, 50
 FOCALS = np.geomspace(0.35, 12, 64)  # in longest sides
-STILL_TOLERANCES = 0.15  # a camera that leaves no more than this unexplained at any focal length has not moved
-TURNING_TOLERANCES, MIN_DIP = 2.0, 1.5  # nor has one that leaves this, if the longest focal length is so much worse
+DISTORTIONS = np.linspace(-0.4, 0.2, 13)  # of Fitzgibbon's division model, with radii in longest sides
+# A camera has not moved if turning leaves next to nothing unexplained at the expected focal length, or little at one
+# that is clearly better than the longest. All in tolerances.
+STILL, TURNING, MIN_DIP_RATIO, MIN_DIP = 0.15, 2.0, 1.5, 0.2
 
 
-def parallax_if_from_one_spot(tracks: Tracks, keypoints: Keypoints, cameras: Mapping[int, Camera]) -> float | None:
-    """The angle in degrees that turning leaves unexplained, if the camera hardly moved; otherwise None."""
-    photos = np.flatnonzero(np.bincount(keypoints.photo[tracks.rows]))
-    sampled = photos[:: len(photos) // SAMPLED_PHOTOS + 1]
-    pairs = [rows for photo in sampled if len(rows := _matches_with_farthest(tracks, keypoints, photo))]
-    if not pairs:
-        return None
-    ends = [keypoints.photo[rows[0, 0]] for rows in pairs]
-    angles = np.array([_residual_angles(rows, keypoints, cameras) for rows in pairs])
-    in_tolerances = angles * FOCALS * (keypoints.sizes[ends].max(axis=1) / keypoints.tolerances_px[ends])[:, None]
-    misfit = np.quantile(in_tolerances, 0.7, axis=0)
-    best = misfit.argmin()
-    if misfit.max() < STILL_TOLERANCES or misfit[best] < min(TURNING_TOLERANCES, misfit[-1] / MIN_DIP):
-        return float(np.degrees(np.quantile(angles[:, best], 0.7)))
-    return None
+class Turns:
+    """How well a mere turn of the camera explains a sample of the pairs that are farthest apart."""
+
+    def __init__(self, tracks: Tracks, keypoints: Keypoints, cameras: Mapping[int, Camera]) -> None:
+        photos = np.flatnonzero(np.bincount(keypoints.photo[tracks.rows]))
+        sampled = photos[:: len(photos) // SAMPLED_PHOTOS + 1]
+        pairs = [rows for photo in sampled if len(rows := _matches_with_farthest(tracks, keypoints, photo))]
+        ends = [keypoints.photo[rows[0]] for rows in pairs]
+        sides = keypoints.sizes.max(axis=1)
+        self._rays = [
+            [cameras[photo].unproject(keypoints.pixels[side]) for photo, side in zip(both, rows.T, strict=True)]
+            for both, rows in zip(ends, pairs, strict=True)
+        ]
+        self._focals = np.array([cameras[first].focal_length / sides[first] for first, _ in ends])
+        self._tolerances = np.array([keypoints.tolerances_px[first] / sides[first] for first, _ in ends])
+
+    def is_suspect(self) -> bool:
+        """The quick test, which leaves distortion aside."""
+        return self.parallax_deg(np.zeros(1)) is not None
+
+    def parallax_deg(self, distortions: Floats = DISTORTIONS) -> float | None:
+        """The angle that turning leaves unexplained, if the photos were taken from one spot; otherwise None."""
+        if not self._rays:
+            return None
+        pairs = list(zip(self._rays, self._focals, strict=True))
+        angles = np.array([[_residual_angles(*pair, distortion) for pair in pairs] for distortion in distortions])
+        misfit = np.quantile(angles * FOCALS / self._tolerances[:, None], 0.7, axis=1).min(axis=0)
+        best, expected = misfit.argmin(), abs(np.log(FOCALS / np.median(self._focals))).argmin()
+        if misfit[best] >= min(TURNING, misfit[-1] / MIN_DIP_RATIO, misfit[-1] - MIN_DIP) and misfit[expected] >= STILL:
+            return None
+        return float(np.degrees(np.quantile(angles[:, :, best], 0.7, axis=1).min()))
 
 
 def _matches_with_farthest(tracks: Tracks, keypoints: Keypoints, photo: int) -> Integers:
@@ -53,16 +71,12 @@ def _matches_with_farthest(tracks: Tracks, keypoints: Keypoints, photo: int) -> 
     return tracks.rows[np.column_stack([own[owner[chosen]], entries[chosen]])]
 
 
-def _residual_angles(matches: Integers, keypoints: Keypoints, cameras: Mapping[int, Camera]) -> Floats:
+def _residual_angles(rays: list[Floats], focal: float, distortion: float) -> Floats:
     """For each of FOCALS, the median angle between matched rays after the best rotation (Kabsch 1976)."""
-    ends = keypoints.photo[matches[0]]
-    zooms = FOCALS * keypoints.sizes[ends[0]].max() / cameras[ends[0]].focal_length
-    stretch = np.column_stack([np.ones((len(zooms), 2)), zooms])[:, None]
-    first, second = (
-        np.nan_to_num(cameras[photo].unproject(keypoints.pixels[rows]), nan=1.0) * stretch
-        for photo, rows in zip(ends, matches.T, strict=True)
-    )
-    first, second = (rays / np.linalg.norm(rays, axis=2, keepdims=True) for rays in (first, second))
+    x, y, z = np.moveaxis(np.nan_to_num(rays, nan=1.0), 2, 0)[:, :, None]
+    depth = FOCALS[:, None] / focal * z * (1 + distortion * focal**2 * (x * x + y * y) / (z * z))
+    trials = np.stack(np.broadcast_arrays(x, y, depth), axis=3)
+    first, second = trials / np.linalg.norm(trials, axis=3, keepdims=True)
     weights = np.ones(first.shape[:2])
     for _ in range(2):
         u, _, vt = np.linalg.svd(first.mT @ (second * weights[..., None]))

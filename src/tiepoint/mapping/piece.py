@@ -1,43 +1,89 @@
 """One connected piece of a capture, from its view graph to calibrated poses."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
+from itertools import chain, islice
 
 import numpy as np
 
+from tiepoint.arrays import Mask
 from tiepoint.geometry.camera import Camera
 from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.global_poses import solve_poses
+from tiepoint.mapping.job import Job
 from tiepoint.mapping.lenses import choose_lenses
 from tiepoint.mapping.merging import merge_scenes
+from tiepoint.mapping.parts import assemble, overlapping_parts
 from tiepoint.mapping.refinement import refine
 from tiepoint.mapping.registration import register_photos
+from tiepoint.mapping.seeds import seed_pairs
 from tiepoint.mapping.sharing import share_cameras
 from tiepoint.mapping.spread import spread_tracks
 from tiepoint.mapping.structure import cameras_of_photos, triangulate
 from tiepoint.mapping.support import supported_photos
 from tiepoint.mapping.tracks import build_tracks
 from tiepoint.mapping.view_graph import ViewGraph
-from tiepoint.photos.photo import Photo
+from tiepoint.parallel import serial_blas
 
 # How rough poses may be, in the photos' tolerances.
 GLOBAL_ROUGHNESS, REGISTERED_ROUGHNESS = (8.0, 2.0), (3.0,)
 MAX_GROWTH_ROUNDS = 20  # what lies further out is mapped as a piece of its own, and merged
+EXPLAINED_SHARE, MAX_SEEDS = 0.9, 3
 MAX_PASSES, RECALIBRATED_SHARE = 3, 0.1  # the change in the angle of view at which the poses are found afresh
 
 
-@dataclass(frozen=True)
-class Job:
-    """What all steps share."""
-
-    photos: Sequence[Photo]
-    graph: ViewGraph
-    cameras: dict[int, Camera]  # the first guess for each photo
-    seed: int
-
-
 def map_piece(job: Job) -> Draft | None:
-    """The largest scene that the job's graph supports, with a spread of its points."""
+    """The scene that explains most of the job's matches, with a spread of its points.
+
+    It is sought globally first. If that leaves much unexplained, scenes are also grown from single pairs.
+    """
+    best, best_share = None, 0.0
+    for core in chain([_global_core(job)], _seed_cores(job)):
+        if core is not None:
+            scene = _grow(job, core)
+            share = job.graph.confirmed_by(scene, 1.0).match_counts.sum() / job.graph.match_counts.sum()
+            best, best_share = (scene, share) if share > best_share else (best, best_share)
+        if best_share >= EXPLAINED_SHARE:
+            break
+    return best
+
+
+def map_in_parts(job: Job, executor: Executor, photos_per_part: int) -> Draft | None:
+    """As `map_piece`, with overlapping parts mapped on an executor, and then adjusted together."""
+    chosen = overlapping_parts(job.graph, photos_per_part)
+    if len(chosen) == 1:
+        return map_piece(job)
+    shared = np.sum(chosen, axis=0) > 1
+    own_jobs, rows = zip(*map(job.cut_out, chosen), strict=True)
+    mapped = executor.map(_map_part, own_jobs, [shared[each] for each in chosen])
+    parts = [
+        replace(part, photo_ids=np.flatnonzero(photos)[part.photo_ids], keypoint_index=own_rows[part.keypoint_index])
+        for part, photos, own_rows in zip(mapped, chosen, rows, strict=True)
+        if part is not None
+    ]
+    if (poses := assemble(parts, job.graph, job.seed)) is None:
+        return map_piece(job)
+    trusted = {(first, second) for part in parts for first, second in job.graph.confirmed_by(part, 1.0).edges.tolist()}
+    is_trusted = np.array([tuple(edge) in trusted for edge in job.graph.edges.tolist()])
+    scene = _settle(job, poses, job.graph.select(is_trusted), GLOBAL_ROUGHNESS)
+    return scene and _grow(job, _calibrate(job, scene))
+
+
+def _map_part(job: Job, is_shared: Mask) -> Draft | None:
+    """A part's scene, with the points by which others can be fitted to it."""
+    with serial_blas():
+        scene = map_piece(job)
+        return scene and _all_points(job, scene, is_shared)
+
+
+def _seed_cores(job: Job) -> Iterator[Draft | None]:
+    for pair in islice(seed_pairs(job.graph, job.cameras, job.seed), MAX_SEEDS if len(job.graph.edges) > 1 else 0):
+        solved = solve_poses(pair, job.cameras, job.seed)
+        yield solved and _settle(job, *solved, REGISTERED_ROUGHNESS)
+
+
+def _global_core(job: Job) -> Draft | None:
     cameras, best = job.cameras, None
     for _ in range(MAX_PASSES):
         solved = solve_poses(job.graph, cameras, job.seed)
@@ -49,14 +95,14 @@ def map_piece(job: Job) -> Draft | None:
         changes = [abs(_view_angle(cameras[each]) / _view_angle(before[each]) - 1) for each in scene.photo_ids]
         if np.median(changes) < RECALIBRATED_SHARE:
             break
-    return best and _grow(job, best)
+    return best
 
 
 def join_pieces(job: Job, one: Draft, other: Draft) -> Draft | None:
     """Two pieces as one, if they overlap and agree."""
     keypoints = job.graph.keypoints
-    job = replace(job, graph=job.graph.among((keypoints.places_in(one) >= 0) | (keypoints.places_in(other) >= 0)))
-    if (poses := merge_scenes(_all_points(job, one), _all_points(job, other), job.graph, job.seed)) is None:
+    job = job.among((keypoints.places_in(one) >= 0) | (keypoints.places_in(other) >= 0))
+    if (poses := merge_scenes(_border_points(job, one), _border_points(job, other), job.graph, job.seed)) is None:
         return None
     joined = _settle(job, poses, job.graph.confirmed_by(poses, GLOBAL_ROUGHNESS[0]), GLOBAL_ROUGHNESS)
     if joined is None or joined.photo_count <= max(one.photo_count, other.photo_count):
@@ -87,7 +133,9 @@ def _grow(job: Job, core: Draft) -> Draft:
     for _ in range(MAX_GROWTH_ROUNDS):
         if (job.graph.keypoints.places_in(scene)[job.graph.edges] >= 0).all():
             break
-        larger = register_photos(_all_points(job, scene), job.graph, _current_cameras(job, scene), may_zoom, job.seed)
+        larger = register_photos(
+            _border_points(job, scene), job.graph, _current_cameras(job, scene), may_zoom, job.seed
+        )
         if larger is not None:
             larger = _settle(job, larger, job.graph.confirmed_by(larger, REGISTERED_ROUGHNESS[0]), REGISTERED_ROUGHNESS)
         if larger is None or larger.photo_count <= scene.photo_count:
@@ -96,14 +144,17 @@ def _grow(job: Job, core: Draft) -> Draft:
     return scene if scene is core else _calibrate(job, scene)
 
 
-def _all_points(job: Job, scene: Draft) -> Draft:
-    """The scene with every point, not just a spread, in those of its photos that have matches outside it."""
+def _all_points(job: Job, scene: Draft, seen_in: Mask) -> Draft:
+    """The scene with every point, not just a spread, that some of its photos see."""
+    graph = job.graph.select(seen_in[job.graph.edges].sum(axis=1) > 0).confirmed_by(scene, 1.0)
+    return triangulate(scene, build_tracks(graph), graph.keypoints, 1.0)
+
+
+def _border_points(job: Job, scene: Draft) -> Draft:
+    """The scene with every point of those photos that have matches outside it."""
     edges = job.graph.edges
-    is_inside = job.graph.keypoints.places_in(scene)[edges] >= 0
-    at_border = np.isin(edges, edges[is_inside[:, 0] != is_inside[:, 1]]).sum(axis=1) > 0
-    return triangulate(
-        scene, build_tracks(job.graph.select(at_border).confirmed_by(scene, 1.0)), job.graph.keypoints, 1.0
-    )
+    leaving = edges[(job.graph.keypoints.places_in(scene)[edges] >= 0).sum(axis=1) == 1]
+    return _all_points(job, scene, np.bincount(leaving.ravel(), minlength=len(job.photos)) > 0)
 
 
 def _current_cameras(job: Job, scene: Draft) -> dict[int, Camera]:

@@ -8,6 +8,7 @@ from tiepoint.scene.matches import Features, Pair
 
 FEW_FEATURES = 100
 
+NO_GIVEN_POSE = "The given poses do not name it. Add its pose, or run without them."
 _TEXTURE = "Keep textured things in view, in focus and well lit."
 _OVERLAP = "Take more photos, each overlapping the next by two thirds."
 _UNMATCHED = (

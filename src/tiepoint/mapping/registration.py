@@ -9,7 +9,7 @@ import numpy as np
 from tiepoint.arrays import Floats, Integers
 from tiepoint.errors import EstimationError
 from tiepoint.geometry.camera import Camera, lens_from_params
-from tiepoint.geometry.graphs import expand_ranges
+from tiepoint.geometry.graphs import unique_pairs
 from tiepoint.geometry.lens import FX, FY
 from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.structure import point_of_keypoint, posed_scene
@@ -95,13 +95,10 @@ def register_photos(
 
 def _correspondences(scene: Draft, graph: ViewGraph) -> tuple[Integers, Integers]:
     """The keypoints of outside photos that match one of the scene's points, and those points."""
-    inside = (graph.keypoints.places_in(scene) >= 0)[graph.edges]
-    border = inside[:, 0] != inside[:, 1]
-    edge, match = expand_ranges(graph.match_ranges[border, 0], graph.match_counts[border])
-    outer_side = inside[border, 0][edge].astype(int)
-    rows, points = (
-        graph.matches[match, outer_side],
-        point_of_keypoint(scene, graph.keypoints)[graph.matches[match, 1 - outer_side]],
-    )
-    keys = np.unique((rows.astype(np.int64) << 32 | points)[points >= 0])
-    return keys >> 32, keys & 0xFFFFFFFF
+    keypoints = graph.keypoints
+    is_inside = keypoints.places_in(scene) >= 0
+    matches = graph.select(is_inside[graph.edges].sum(axis=1) == 1).own_matches()
+    outer = np.where(is_inside[keypoints.photo[matches[:, 0]]], matches[:, 1], matches[:, 0])
+    points = point_of_keypoint(scene, keypoints)[matches].max(axis=1)
+    pairs = unique_pairs(np.column_stack([outer, points])[points >= 0])
+    return pairs[:, 0], pairs[:, 1]

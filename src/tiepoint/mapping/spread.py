@@ -19,9 +19,10 @@ def spread_tracks(graph: ViewGraph) -> Tracks:
     return tracks.select(choose_spread(tracks, graph))
 
 
-def choose_spread(tracks: Tracks, graph: ViewGraph) -> Mask:
+def choose_spread(tracks: Tracks, graph: ViewGraph, observations: int = MIN_OBSERVATIONS) -> Mask:
+    """The cells' quotas add up to `observations` or more. Tracks overfill the cells that they pass through."""
     keypoints = graph.keypoints
-    per_cell = max(TRACKS_PER_CELL, -(-MIN_OBSERVATIONS // (GRID**2 * max(len(np.unique(graph.edges)), 1))))
+    per_cell = max(TRACKS_PER_CELL, -(-observations // (GRID**2 * max(len(np.unique(graph.edges)), 1))))
     room = np.full(keypoints.photo_count * GRID**2, per_cell)
     chosen, longest_first = np.zeros(len(tracks.lengths), bool), np.argsort(-tracks.lengths, kind="stable")
     _fill_cells(

@@ -2,21 +2,20 @@
 
 An adjustment makes any few pairs agree with it, so a block of photos can sit in the wrong place and fit well. What
 gives it away is the other pairs across its border. Each pair votes for or against its photos being placed rightly
-together, and groups join while the votes between them are in favour (greedy additive edge contraction, Keuper et al. 2015).
+together, and groups join while the votes between them are in favour (greedy additive edge contraction, as in
+Keuper et al. 2015).
 """
 
 import heapq
-from functools import partial
 
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers, Mask
-from tiepoint.geometry.graphs import component_labels
+from tiepoint.geometry.graphs import component_labels, find_root
 from tiepoint.jit import kernel
 from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.structure import point_of_keypoint
 from tiepoint.mapping.view_graph import ViewGraph
-from tiepoint.parallel import run_ranges
 
 MIN_OBSERVATIONS = 12
 MIN_VOTES = 3.5  # three points can be made to agree by moving and scaling a block
@@ -32,10 +31,16 @@ def supported_photos(scene: Draft, graph: ViewGraph) -> Mask:
     if scene.photo_count == 2:
         return is_held
     graph = graph.among((places >= 0) & is_held[places])
-    votes = np.zeros(len(graph.edges))
-    arrays = graph.match_ranges, graph.matches, point_of_keypoint(scene, keypoints), lengths, votes
-    run_ranges(partial(_count_votes, *arrays), len(votes), grain=256)
-    groups = agreeing_groups(places[graph.edges], votes, scene.photo_count)
+    edges, votes, rigid_set = places[graph.edges], np.zeros(len(graph.edges)), np.arange(len(graph.edges))
+    point_of = point_of_keypoint(scene, keypoints)
+    _count_votes(graph.match_ranges, graph.matches, point_of, lengths, votes, rigid_set, np.full(len(lengths), -1))
+
+    # Two blocks that share a photo but no point can each have any scale. The photo stays with its stronger side.
+    sides, side_of_end = np.unique(edges + scene.photo_count * rigid_set[:, None], return_inverse=True)
+    weakest_first = sides[np.argsort(np.bincount(side_of_end.ravel(), votes.repeat(2)), kind="stable")]
+    home = dict(zip(*np.divmod(weakest_first, scene.photo_count)[::-1], strict=True))
+    is_rigid = np.array([home[first] == home[second] for first, second in edges], bool)
+    groups = agreeing_groups(edges[is_rigid], votes[is_rigid], scene.photo_count)
     return is_held & (groups == np.bincount(groups, is_held).argmax())
 
 
@@ -46,16 +51,25 @@ def _count_votes(
     point_of: Integers,
     lengths: Integers,
     votes: Floats,
-    first: int,
-    last: int,
+    rigid_set: Integers,
+    edge_of_point: Integers,
 ) -> None:
-    """A match is for if it lies within one point, and against if it leads out of a well-seen one."""
-    for edge in range(first, last):
+    """A match is for if it lies within one point, and against if it leads out of one.
+
+    Edges whose matches lie within the same point have one scale, and end up in one `rigid_set`.
+    """
+    for edge in range(len(votes)):
         for row in range(match_ranges[edge, 0], match_ranges[edge, 1]):
             one, other = point_of[matches[row, 0]], point_of[matches[row, 1]]
             views = max(lengths[one] if one >= 0 else 0, lengths[other] if other >= 0 else 0)
             if views:
                 votes[edge] += (1.0 if views > 2 else TWO_VIEW_VOTE) * (1 if one == other else -1)
+            if views and one == other:
+                if edge_of_point[one] >= 0:
+                    rigid_set[find_root(rigid_set, edge_of_point[one])] = edge
+                edge_of_point[one] = edge
+    for edge in range(len(votes)):
+        rigid_set[edge] = find_root(rigid_set, edge)
 
 
 def agreeing_groups(edges: Integers, votes: Floats, node_count: int) -> Integers:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.geometry.algebra import cross, dot, row3, subtract
+from tiepoint.geometry.graphs import expand_ranges
 from tiepoint.jit import kernel
 from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.keypoints import Keypoints
@@ -46,6 +47,10 @@ class ViewGraph:
 
     def among(self, photos: Mask) -> "ViewGraph":
         return self.select(photos[self.edges[:, 0]] & photos[self.edges[:, 1]])
+
+    def own_matches(self) -> Integers:
+        """The matches of this graph's edges, in their order."""
+        return self.matches[expand_ranges(self.match_ranges[:, 0], self.match_counts)[1]]
 
     def sampled_pixels(self, edge: int, most: int) -> tuple[Floats, Floats]:
         """An edge's matches in its two photos, evenly thinned."""

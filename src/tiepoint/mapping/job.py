@@ -1,0 +1,43 @@
+"""What all steps of mapping share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tiepoint.arrays import Integers, Mask
+from tiepoint.geometry.camera import Camera
+from tiepoint.mapping.view_graph import ViewGraph
+from tiepoint.photos.photo import Photo
+
+
+@dataclass(frozen=True)
+class Job:
+    photos: Sequence[Photo]
+    graph: ViewGraph
+    cameras: dict[int, Camera]  # the first guess for each photo; one object for those that seem to share a camera
+    seed: int
+
+    def among(self, chosen: Mask) -> "Job":
+        return replace(self, graph=self.graph.among(chosen))
+
+    def cut_out(self, chosen: Mask) -> tuple["Job", Integers]:
+        """A job that holds nothing but the chosen photos, renumbered, and which rows of the keypoints it has."""
+        photos, graph, keypoints = np.flatnonzero(chosen).tolist(), self.graph.among(chosen), self.graph.keypoints
+        rows = np.flatnonzero(chosen[keypoints.photo]).astype(np.int32)
+        bounds = np.r_[0, graph.match_counts.cumsum()]
+        own_keypoints = replace(
+            keypoints,
+            start=np.r_[0, np.diff(keypoints.start)[photos].cumsum()],
+            photo=np.searchsorted(photos, keypoints.photo[rows]).astype(np.int32),
+            pixels=keypoints.pixels[rows],
+            scales=keypoints.scales[rows],
+            colours=keypoints.colours[rows],
+            sizes=keypoints.sizes[photos],
+        )
+        matches = np.searchsorted(rows, graph.own_matches()).astype(np.int32)
+        own = ViewGraph(
+            own_keypoints, np.searchsorted(photos, graph.edges), np.column_stack([bounds[:-1], bounds[1:]]), matches
+        )
+        cameras = dict(enumerate(self.cameras[photo] for photo in photos))
+        return Job([self.photos[photo] for photo in photos], own, cameras, self.seed), rows

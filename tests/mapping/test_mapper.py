@@ -1,0 +1,195 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from synthetic import CAMERA, capture, points_ahead
+
+import tiepoint as tp
+from tiepoint.mapping import piece
+from tiepoint.mapping.mapper import map_photos, triangulate_photos
+from tiepoint.pipeline.captures import looking_at, loop, orbit, survey
+
+
+def ball(rng, count=700, radius=9):
+    return rng.uniform(-radius, radius, (count, 3)) * [1, 1, 0.5]
+
+
+def ring(rng, count=48, **options):
+    poses = loop(count)
+    return capture(poses, points_ahead(poses, rng), rng, **options)
+
+
+def only_scene(made, **options):
+    mapping = map_photos(*made.inputs(), **options)
+    assert [scene.photo_count for scene in mapping.scenes] == [len(made.photos)]
+    assert mapping.left_out == {}
+    return mapping.scenes[0]
+
+
+def test_an_orbit_is_calibrated_with_no_more_terms_than_it_has(rng):
+    made = capture(orbit(16), ball(rng), rng)
+    scene = only_scene(made)
+    assert made.position_errors(scene).max() < 0.01
+    (camera,) = scene.cameras
+    assert camera.model == "SIMPLE_RADIAL"
+    np.testing.assert_allclose(camera.params, CAMERA.params, atol=0.003, rtol=0.001)
+    assert np.median(scene.sigmas) == pytest.approx(0.3, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "truth",
+    [
+        tp.Camera("SIMPLE_RADIAL", 1000, 750, [850, 521, 362, 0.02]),
+        tp.Camera("RADIAL", 1000, 750, [650, 500, 375, -0.28, 0.08]),
+        tp.Camera("OPENCV", 1000, 750, [850, 865, 490, 380, -0.05, 0.04, 0.002, -0.003]),
+        tp.Camera("RADIAL_FISHEYE", 1000, 750, [400, 504, 372, 0.02, -0.01]),
+    ],
+    ids=lambda camera: camera.model,
+)
+def test_the_data_decides_the_lens(truth, rng):
+    made = capture(orbit(16, radius_m=14, height_m=9), ball(rng, 1500, 12), rng, truth)
+    scene = only_scene(made)
+    assert [camera.model for camera in scene.cameras] == [truth.model]
+    rays = truth.unproject(rng.uniform([150, 100], [850, 650], (50, 2)))
+    np.testing.assert_allclose(scene.cameras[0].project(rays), truth.project(rays), atol=1.5)
+    assert made.position_errors(scene).max() < 0.01
+
+
+@pytest.mark.parametrize(
+    "focals", [[850] * 8 + [1150] * 8, [850] * 15 + [900], np.geomspace(600, 1500, 16)[np.arange(16) * 7 % 16]]
+)
+def test_photos_share_a_camera_just_when_they_share_a_zoom(focals, rng):
+    cameras = [CAMERA.with_params([focal, 500, 375, -0.04]) for focal in focals]
+    scene = only_scene(capture(orbit(16), ball(rng), rng, cameras))
+    assert len(scene.cameras) == len(set(focals))
+    np.testing.assert_allclose([scene.cameras[each].focal_length for each in scene.camera_of_photo], focals, rtol=0.005)
+
+
+@pytest.mark.parametrize("hint", [400, 1050, 2500])
+def test_a_wrong_focal_length_in_exif_is_overruled(hint, rng):
+    scene = only_scene(capture(orbit(16), ball(rng), rng, focal_length=hint))
+    assert scene.cameras[0].focal_length == pytest.approx(850, rel=0.002)
+
+
+def test_a_fixed_camera_stays(rng):
+    given = CAMERA.with_params([853, 500, 375, -0.04])
+    assert only_scene(capture(orbit(12), ball(rng), rng, camera=given, camera_is_fixed=True)).cameras == [given]
+
+
+def test_driving_straight_ahead_at_changing_speed(rng):
+    centres = np.outer(np.cumsum(rng.uniform(0.3, 2, 30)), [1, 0, 0]) + rng.normal(0, 0.01, (30, 3))
+    poses = looking_at(centres, centres + rng.normal([10, 0, 0], 0.3, (30, 3)))
+    made = capture(poses, points_ahead(poses, rng, depths=(5, 25)), rng)
+    assert made.position_errors(only_scene(made)).max() < 0.03
+
+
+def test_flat_ground(rng):
+    made = capture(survey(3, 6), rng.uniform([-45, -25, 0], [45, 25, 0], (2500, 3)), rng, reach=8, focal_length=850)
+    assert made.position_errors(only_scene(made)).max() < 0.05
+
+
+def test_a_loop_closes_despite_false_pairs(rng):
+    made = ring(rng)
+    for first in range(0, 24, 2):
+        made.add_false_pair(first, first + 20, like=first + 1)
+    assert made.position_errors(only_scene(made)).max() < 0.05
+
+
+def test_unrelated_scenes_stay_apart_though_a_false_pair_joins_them(rng):
+    far = orbit(6, arc_deg=120)
+    far[:, :, 3] -= far[:, :, :3] @ [500, 0, 0]
+    made = capture(np.r_[orbit(9, arc_deg=180), far], np.r_[ball(rng), ball(rng) + np.array([500, 0, 0])], rng)
+    made.add_false_pair(2, 11, like=3)
+    scenes = map_photos(*made.inputs()).scenes
+    assert [scene.photo_ids.tolist() for scene in scenes] == [list(range(9)), list(range(9, 15))]
+
+
+def test_a_photo_with_only_false_matches_or_none_is_left_out_with_its_reason(rng):
+    made = capture(orbit(12), ball(rng), rng)
+    made.pairs = [pair for pair in made.pairs if pair.second < 10]
+    made.pairs.append(made.pair(0, 10, rng.permuted(np.tile(np.arange(40), (2, 1)), axis=1).T))
+    mapping = map_photos(*made.inputs())
+    assert mapping.scenes[0].photo_count == 10
+    assert "fit no pose" in mapping.left_out["0010"]
+    assert "nothing in common" in mapping.left_out["0011"]
+
+
+def test_what_global_mapping_misses_is_registered_or_merged(rng, monkeypatch):
+    solve, made = piece.solve_poses, ring(rng)
+
+    def first_few(graph, *arguments):
+        return solve(graph.among(np.arange(48) < graph.edges.min() + 12), *arguments)
+
+    monkeypatch.setattr(piece, "solve_poses", first_few)
+    monkeypatch.setattr(piece, "MAX_SEEDS", 0)
+    monkeypatch.setattr(piece, "MAX_GROWTH_ROUNDS", 2)
+    assert made.position_errors(only_scene(made)).max() < 0.05
+
+
+def test_a_scene_is_grown_from_a_pair_when_global_mapping_fails(rng, monkeypatch):
+    monkeypatch.setattr(piece, "_global_core", lambda job: None)
+    made = capture(orbit(16), ball(rng), rng)
+    assert made.position_errors(only_scene(made)).max() < 0.01
+
+
+@pytest.mark.parametrize("photos_per_part", [8, 30])
+def test_mapping_in_parts_is_as_accurate(photos_per_part, rng, monkeypatch):
+    made = ring(rng, 60)
+    whole = made.position_errors(only_scene(made)).mean()
+    assembled, assemble = [], piece.assemble
+    monkeypatch.setattr(piece, "assemble", lambda *given: assembled.append(assemble(*given)) or assembled[-1])
+    with ThreadPoolExecutor(1) as executor:
+        scene = only_scene(made, executor=executor, photos_per_part=photos_per_part)
+    assert made.position_errors(assembled[0]).max() < 0.5
+    assert made.position_errors(scene).mean() < 1.1 * whole
+
+
+@pytest.mark.parametrize("k", [0, -0.15])
+def test_turning_on_the_spot_is_refused(k, rng):
+    angles = 0.3 * np.arange(10)
+    poses = looking_at(rng.normal(0, 0.005, (10, 3)), 20 * np.c_[np.cos(angles), np.sin(angles), 0 * angles])
+    made = capture(poses, points_ahead(poses, rng, 200), rng, CAMERA.with_params([850, 500, 375, k]))
+    with pytest.raises(tp.EstimationError, match="all 10 photos were taken from one spot"):
+        map_photos(*made.inputs())
+
+
+def test_a_slow_video_is_not_mistaken_for_turning_on_the_spot(rng):
+    steps = np.linspace(0, 1, 60)[:, None]
+    poses = looking_at([0, -20, 10] + steps * [4, 0, 0] + steps**2 * [0, 0, 1], steps * [10, 0, 0])
+    made = capture(poses, ball(rng, 400), rng)
+    assert made.position_errors(only_scene(made)).max() < 0.02
+
+
+def test_two_photos_are_enough(rng):
+    made = capture(orbit(2, arc_deg=40), ball(rng), rng, focal_length=850)
+    assert only_scene(made).reprojection_errors().mean() < 0.3
+
+
+def test_the_same_seed_gives_the_same_scene(rng):
+    made = ring(rng, 24)
+    first, second = only_scene(made, seed=3), only_scene(made, seed=3)
+    assert first.points.tobytes() == second.points.tobytes()
+
+
+def test_known_poses_are_kept(rng):
+    points = ball(rng)
+    made = capture(orbit(8), points, rng)
+    posed = tp.Scene(
+        cameras=[CAMERA],
+        camera_of_photo=[0] * 7,
+        cam_from_world=made.poses[:7],
+        names=[photo.name for photo in made.photos[:7]],
+        points=[],
+        photo_index=[],
+        point_index=[],
+        pixels=[],
+    )
+    mapping = triangulate_photos(*made.inputs(), posed)
+    (scene,) = mapping.scenes
+    assert list(mapping.left_out) == ["0007"]
+    np.testing.assert_allclose(scene.cam_from_world, posed.cam_from_world, atol=1e-12)
+    truth = points[[made.seen[photo][row] for photo, row in zip(scene.photo_index, scene.keypoint_index, strict=True)]]
+    assert np.median(np.linalg.norm(scene.points[scene.point_index] - truth, axis=1)) < 0.01
+    with pytest.raises(tp.EstimationError, match="No match fits"):
+        triangulate_photos(*made.inputs(), replace(posed, cam_from_world=orbit(7, radius_m=3, arc_deg=10)[::-1]))
