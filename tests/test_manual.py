@@ -1,5 +1,6 @@
 """The manual's examples run. A page's `python` blocks, and the tiepoint commands in its `sh` blocks, run in order."""
 
+import json
 import re
 import shlex
 import shutil
@@ -18,6 +19,13 @@ def demo(tmp_path_factory):
     folder = tmp_path_factory.mktemp("demo")
     assert run(["demo", str(folder)]) == 0
     return folder
+
+
+def test_the_demo_is_accurate(demo, capsys):
+    capsys.readouterr()
+    assert run(["demo", str(demo), "--json"]) == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert facts["registered"] == 24 and facts["position_error_m"] < 0.005 and facts["focal_error_px"] < 0.5
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

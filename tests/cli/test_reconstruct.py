@@ -25,12 +25,6 @@ def test_a_second_process_compiles_nothing(village, village_job, tmp_path):
     assert json.loads(ended.stdout)["models"] == village_job.report["models"]
 
 
-def test_the_demo_is_accurate(tmp_path, capsys):
-    assert run(["demo", str(tmp_path), "--json"]) == 0
-    facts = json.loads(capsys.readouterr().out)
-    assert facts["registered"] == 24 and facts["position_error_m"] < 0.005 and facts["focal_error_px"] < 0.5
-
-
 @pytest.mark.skipif(os.name == "nt", reason="such names cannot exist")
 def test_the_summary_names_what_was_left_out_as_plain_text(photos, tmp_path, capsys):
     (photos / "[red]\x1b[2J.jpg").touch()
