@@ -6,13 +6,17 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import simplejpeg
 from PIL import Image, UnidentifiedImageError
 from PIL.ExifTags import Base
 
 from tiepoint.arrays import Bytes, Mask
 from tiepoint.errors import InputError
 from tiepoint.photos.photo import Photo
+
+try:
+    import simplejpeg  # up to twice as fast as Pillow, but its wheels come late for a new Python
+except ImportError:
+    simplejpeg = None
 
 JPEG_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"}
 HEIF_SUFFIXES = {".heic", ".heif", ".hif"}
@@ -50,10 +54,7 @@ def read_mask(photo: Photo) -> Mask | None:
 
 def write_pixels(pixels: Bytes, path: Path) -> None:
     """Save RGB or grey pixels, without metadata, in the format that the suffix names."""
-    if path.suffix.lower() in JPEG_SUFFIXES:
-        path.write_bytes(simplejpeg.encode_jpeg(pixels, JPEG_QUALITY, colorsubsampling="420"))
-    else:
-        Image.fromarray(pixels).save(path, compress_level=1)
+    Image.fromarray(pixels).save(path, quality=JPEG_QUALITY, compress_level=1)
 
 
 @contextmanager
@@ -76,7 +77,7 @@ def opened(path: Path) -> Iterator[Image.Image]:
 
 
 def _decode(photo: Photo, mode: str) -> Bytes:
-    if photo.path.suffix.lower() in JPEG_SUFFIXES:
+    if simplejpeg and photo.path.suffix.lower() in JPEG_SUFFIXES:
         with suppress(OSError, ValueError):  # Pillow then tells a harmless oddity from real damage
             pixels = simplejpeg.decode_jpeg(photo.path.read_bytes(), "RGB" if mode == "RGB" else "GRAY")
             return pixels if mode == "RGB" else pixels[..., 0]
