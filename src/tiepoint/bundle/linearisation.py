@@ -118,7 +118,7 @@ def jacobian_offset(layout: Layout, row: int, lane: int) -> int:
 
 @inlined
 def couple_point(batches: Batches, batch: int, lane: int, layout: Layout, stride: int, work: Workspace) -> int:
-    """Fill `work.couplings` for one point of a linearised batch, list them by node in `work.entries`, and count them."""
+    """Fill `work.couplings` for one point of a linearised batch, list them by node in `work.entries`, count them."""
     count, first, length = 0, batches.starts[batch] * LANES + lane, number(batches.length, batch * LANES + lane)
     for nodes, column in (layout.photo_node, 0), (layout.shared_node, POSE_SIZE):
         for row in range(length):
