@@ -43,7 +43,7 @@ class Capture:
         return Pair(first, second, matches.astype(np.int32), unit @ u @ np.diag([*s[:2], 0]) @ vt @ unit)
 
     def add_false_pair(self, first, second, like):
-        """Repeated structure: `second` gets copies of the keypoints with which a matched pair's second photo sees it."""
+        """Repeated structure: `second` gets copies of keypoints with which photo `like` matches `first`."""
         model = next(pair for pair in self.pairs if (pair.first, pair.second) == (first, like))
         rows, own = model.matches[:60], self.features[second]
         self.features[second] = features_at(np.r_[own.keypoints[:, :2], self.features[like].keypoints[rows[:, 1], :2]])

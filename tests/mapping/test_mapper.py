@@ -128,7 +128,7 @@ def test_what_global_mapping_misses_is_registered_or_merged(rng, monkeypatch):
 
 
 def test_a_scene_is_grown_from_a_pair_when_global_mapping_fails(rng, monkeypatch):
-    monkeypatch.setattr(piece, "_global_core", lambda job: None)
+    monkeypatch.setattr(piece, "global_core", lambda job: None)
     made = capture(orbit(16), ball(rng), rng)
     assert made.position_errors(only_scene(made)).max() < 0.01
 

@@ -13,7 +13,7 @@ from tiepoint.photos.photo import Photo
 from tiepoint.photos.pixels import read_mask, read_pixels
 from tiepoint.scene.matches import Features
 
-MAX_BLOBS = 8000
+MAX_BLOBS = 9000
 MAX_WORKING_PIXELS = 8_000_000  # a larger photo is reduced; a quarter of this or less may be doubled
 MIN_OCTAVE_SIDE = 24
 PHOTO_BLUR_PX = 0.5

@@ -68,6 +68,10 @@ def first_cameras(photos: Sequence[Photo], graph: ViewGraph, fundamentals: Float
     return [cameras[group] for group in groups]
 
 
+def zoomed_camera(camera: Camera, zoom: float) -> Camera:
+    return camera.with_params(camera.params * zoom ** np.char.startswith(camera.param_names, "f"))
+
+
 def _telling_edges(graph: ViewGraph, fundamentals: Floats, seed: int) -> Integers:
     tolerances = graph.keypoints.tolerances_px
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from tiepoint.arrays import Integers, Mask
 from tiepoint.geometry.camera import Camera
+from tiepoint.mapping.focal_lengths import zoomed_camera
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.photos.photo import Photo
 
@@ -20,6 +21,12 @@ class Job:
 
     def among(self, chosen: Mask) -> "Job":
         return replace(self, graph=self.graph.among(chosen))
+
+    def zoomed(self, zoom: float) -> "Job":
+        """With other focal lengths to start from, except in cameras that were given."""
+        zoomed = {id(camera): zoomed_camera(camera, zoom) for camera in self.cameras.values()}
+        cameras = {photo: self.photos[photo].camera or zoomed[id(camera)] for photo, camera in self.cameras.items()}
+        return replace(self, cameras=cameras)
 
     def cut_out(self, chosen: Mask) -> tuple["Job", Integers]:
         """A job that holds nothing but the chosen photos, renumbered, and which rows of the keypoints it has."""

@@ -13,8 +13,8 @@ from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.finishing import all_points, polish, published
 from tiepoint.mapping.focal_lengths import first_cameras
 from tiepoint.mapping.job import Job
-from tiepoint.mapping.parallax import Turns
-from tiepoint.mapping.piece import join_pieces, map_in_parts, map_piece
+from tiepoint.mapping.parallax import best_turn
+from tiepoint.mapping.piece import global_core, join_pieces, map_in_parts, map_piece, rehome_photos
 from tiepoint.mapping.reasons import NO_GIVEN_POSE, one_spot, reason_without_scene, reasons_without_pose
 from tiepoint.mapping.refinement import refine
 from tiepoint.mapping.structure import posed_scene
@@ -105,16 +105,17 @@ def _map_pieces(job: Job, map_group: Callable[[Job], Draft | None]) -> tuple[lis
     is_left = np.ones(len(job.photos), bool)
     while len((rest := job.graph.among(is_left)).edges):
         members = largest_component(rest.edges, len(is_left))
-        group = rest.among(members)
-        turns = Turns(build_tracks(group), group.keypoints, job.cameras)
-        is_turning = turns.is_suspect() and turns.parallax_deg() is not None
-        if (piece := None if is_turning else map_group(replace(job, graph=group))) is not None:
+        group = replace(job, graph=rest.among(members))
+        turn = best_turn(build_tracks(group.graph), rest.keypoints, job.cameras)
+        # At the focal length that a true turn calls for, no depth is left; flat ground has depth at any.
+        is_turning = turn and turn.zoom and global_core(group.zoomed(turn.zoom)) is None
+        if (piece := None if is_turning else map_group(group)) is not None:
             pieces = _with_piece(job, pieces, piece)
-        elif (parallax_deg := turns.parallax_deg()) is not None:
-            reason = one_spot(members.sum(), len(members), parallax_deg)
+        elif turn:
+            reason = one_spot(members.sum(), len(members), turn.parallax_deg)
             from_one_spot |= dict.fromkeys(np.flatnonzero(members).tolist(), reason)
         is_left[members if piece is None else piece.photo_ids] = False
-    pieces.sort(key=lambda piece: (-piece.photo_count, -len(piece.pixels)))
+    pieces = sorted(rehome_photos(job, pieces), key=lambda piece: (-piece.photo_count, -len(piece.pixels)))
     return pieces[:1] + [piece for piece in pieces[1:] if piece.photo_count >= MIN_FURTHER_PHOTOS], from_one_spot
 
 

@@ -29,6 +29,8 @@ from tiepoint.parallel import serial_blas
 # How rough poses may be, in the photos' tolerances.
 GLOBAL_ROUGHNESS, REGISTERED_ROUGHNESS = (8.0, 2.0), (3.0,)
 MAX_GROWTH_ROUNDS = 20  # what lies further out is mapped as a piece of its own, and merged
+MIN_TRIANGULATED_SHARE = 0.1  # of the tracks: with less, the few that seem to have depth are errors
+MIN_PULL_RATIO = 3.0
 EXPLAINED_SHARE, MAX_SEEDS = 0.9, 3
 MAX_PASSES, RECALIBRATED_SHARE = 3, 0.1  # the change in the angle of view at which the poses are found afresh
 
@@ -39,7 +41,7 @@ def map_piece(job: Job) -> Draft | None:
     It is sought globally first. If that leaves much unexplained, scenes are also grown from single pairs.
     """
     best, best_share = None, 0.0
-    for core in chain([_global_core(job)], _seed_cores(job)):
+    for core in chain([global_core(job)], _seed_cores(job)):
         if core is not None:
             scene = _grow(job, core)
             share = job.graph.confirmed_by(scene, 1.0).match_counts.sum() / job.graph.match_counts.sum()
@@ -83,12 +85,13 @@ def _seed_cores(job: Job) -> Iterator[Draft | None]:
         yield solved and _settle(job, *solved, REGISTERED_ROUGHNESS)
 
 
-def _global_core(job: Job) -> Draft | None:
+def global_core(job: Job) -> Draft | None:
+    """The photos that global mapping places well. It is repeated if they show that the cameras were far off."""
     cameras, best = job.cameras, None
     for _ in range(MAX_PASSES):
         solved = solve_poses(job.graph, cameras, job.seed)
         if solved is None or (scene := _settle(job, *solved, GLOBAL_ROUGHNESS)) is None:
-            break
+            return None
         scene = _calibrate(job, scene)
         best = scene if best is None or scene.photo_count >= best.photo_count else best
         before, cameras = cameras, _current_cameras(job, scene)
@@ -110,6 +113,23 @@ def join_pieces(job: Job, one: Draft, other: Draft) -> Draft | None:
     return _grow(job, _calibrate(job, joined))
 
 
+def rehome_photos(job: Job, pieces: list[Draft]) -> list[Draft]:
+    """Move each photo to the piece that most of its matches lead to. An earlier one may hold it by a false pair."""
+    if len(pieces) < 2:
+        return pieces
+    graph, count = job.graph, len(job.photos)
+    home = np.full(count, len(pieces))
+    for index, piece in enumerate(pieces):
+        home[piece.photo_ids] = index
+    pulls = np.zeros((count, len(pieces) + 1))
+    np.add.at(pulls, (graph.edges, home[graph.edges[:, ::-1]]), graph.match_counts[:, None])
+    strongest = pulls[:, :-1].argmax(axis=1)
+    is_astray = (home < len(pieces)) & (pulls[range(count), strongest] > MIN_PULL_RATIO * pulls[range(count), home])
+    home[is_astray] = strongest[is_astray]
+    kept = {index: piece.select_photos(~is_astray[piece.photo_ids]).pruned() for index, piece in enumerate(pieces)}
+    return [_grow(job.among(home == index), piece) for index, piece in kept.items() if len(piece.points)]
+
+
 def _settle(job: Job, scene: Draft, trusted: ViewGraph, roughness: Sequence[float]) -> Draft | None:
     """Adjust rough poses on the trusted pairs' tracks under a tightening loss, and keep those that hold."""
     keypoints, tracks = job.graph.keypoints, spread_tracks(trusted)
@@ -118,7 +138,10 @@ def _settle(job: Job, scene: Draft, trusted: ViewGraph, roughness: Sequence[floa
         if not len(scene.points):
             return None
         scene = refine(scene, job.photos, roughness=tolerances)
-    scene = triangulate(scene, spread_tracks(job.graph.confirmed_by(scene, 1.0)), keypoints, 1.0)
+    tracks = spread_tracks(job.graph.confirmed_by(scene, 1.0))
+    scene = triangulate(scene, tracks, keypoints, 1.0)
+    if len(scene.points) <= MIN_TRIANGULATED_SHARE * len(tracks.lengths):
+        return None
     scene = scene.select_photos(supported_photos(scene, job.graph)).pruned()
     return refine(scene, job.photos) if scene.photo_count >= 2 and len(scene.points) else None
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.errors import EstimationError
-from tiepoint.geometry.camera import Camera, lens_from_params
+from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.graphs import unique_pairs
-from tiepoint.geometry.lens import FX, FY
 from tiepoint.mapping.draft import Draft
+from tiepoint.mapping.focal_lengths import zoomed_camera
 from tiepoint.mapping.structure import point_of_keypoint, posed_scene
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.models import AbsolutePose, ransac
@@ -56,10 +56,7 @@ def locate(
     found = len(expected.inliers) if expected else 0
     if not may_zoom or found >= SOUND_INLIER_SHARE * len(pixels):
         return expected
-    is_focal = lens_from_params(camera.model)[[FX, FY]].any(axis=0)
-    zoomed = [
-        camera.with_params(camera.params * zoom**is_focal) for zoom in sorted(ZOOMS, key=lambda z: abs(np.log(z)))[1:]
-    ]
+    zoomed = [zoomed_camera(camera, zoom) for zoom in sorted(ZOOMS, key=lambda z: abs(np.log(z)))[1:]]
     return best_of(zoomed, max(needed, int(ZOOM_GAIN * found))) or expected
 
 
