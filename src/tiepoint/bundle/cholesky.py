@@ -44,6 +44,10 @@ class Envelope(NamedTuple):
         return int((np.arange(len(self.first)) + 1 - self.first).sum())
 
     @property
+    def gigabytes(self) -> float:
+        return self.tile_count * TILE * 8 / 1e9
+
+    @property
     def tile_products(self) -> float:
         """The work of factoring."""
         fronts = np.cumsum(np.bincount(self.first, minlength=len(self.first)) - 1) + 1
@@ -65,10 +69,10 @@ def envelope_of(system: System) -> Envelope:
 
 class Cholesky:
     def __init__(self, system: System, envelope: Envelope) -> None:
-        if (gigabytes := envelope.tile_count * TILE * 8 / 1e9) > MAX_FACTOR_GIGABYTES:
+        if envelope.gigabytes > MAX_FACTOR_GIGABYTES:
             raise InputError(
-                f"Factoring this scene exactly would take {gigabytes:.0f} GB, and the limit is {MAX_FACTOR_GIGABYTES}. "
-                "Adjust it with the automatic solver, and ask for the covariance of a part of it."
+                f"Factoring this scene exactly would take {envelope.gigabytes:.0f} GB, over the limit of "
+                f"{MAX_FACTOR_GIGABYTES}. Use the automatic solver, and ask for the covariance of a part of it."
             )
         self.system, self.envelope = system, envelope
         self.tiles = aligned_zeros(envelope.tile_count * TILE)

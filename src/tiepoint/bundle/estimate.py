@@ -25,10 +25,9 @@ class Estimate:
     slot_of_point: Integers  # the batch and lane as one number; -1 for a point that is left as it was
 
     def positions(self, points: Integers) -> Floats:
-        slots, positions = self.slot_of_point[points], self.start.points[points]
-        batch, lane = np.divmod(slots[slots >= 0], LANES)
-        positions[slots >= 0] = self.points.positions[batch, :, lane]
-        return positions
+        slots = self.slot_of_point[points, None]
+        moved = self.points.positions.take(slots // LANES * 3 * LANES + slots % LANES + LANES * np.arange(3))
+        return np.where(slots >= 0, moved, self.start.points.take(points, axis=0))
 
     def with_cameras_moved(self, unknowns: Unknowns, step: Floats) -> "Estimate":
         step = np.vstack([step, np.zeros(step.shape[1])])  # the last row is that of NO_NODE

@@ -7,7 +7,7 @@ import numpy as np
 from tiepoint.arrays import Integers
 from tiepoint.bundle.tracks import Tracks
 from tiepoint.bundle.unknowns import NO_NODE, Unknowns
-from tiepoint.geometry.graphs import unique_edges
+from tiepoint.geometry.graphs import unique_edges, unique_pairs
 from tiepoint.jit import inlined, kernel
 from tiepoint.parallel import run_ranges
 
@@ -61,9 +61,12 @@ def _pattern(edges: Integers, count: int, first_hub: int) -> Pattern:
 
 def _edges(unknowns: Unknowns, tracks: Tracks) -> Integers:
     """The pairs of nodes that share a point."""
-    keys = run_ranges(lambda *points: _photo_pairs(tracks, *points), len(tracks.starts) - 1, grain=25_000)
-    pairs = np.unique(np.concatenate(keys))
-    first, second = (np.concatenate([photos, np.flatnonzero(tracks.per_photo)]) for photos in np.divmod(pairs, 1 << 32))
+    point_count = len(tracks.starts) - 1
+    keys = run_ranges(
+        lambda *points: _photo_pairs(tracks, *points), point_count, grain=max(10_000, point_count // 8 + 1)
+    )
+    pairs = unique_pairs(np.column_stack(np.divmod(np.concatenate(keys), 1 << 32)))
+    first, second = (np.concatenate([photos, np.flatnonzero(tracks.per_photo)]) for photos in pairs.T)
     kinds = [nodes for nodes in (unknowns.photo_node, unknowns.shared_node) if nodes.max() > NO_NODE]
     edges = [np.column_stack([one[first], other[second]]) for one in kinds for other in kinds]
     for point in np.flatnonzero(unknowns.point_node > NO_NODE):
@@ -74,9 +77,9 @@ def _edges(unknowns: Unknowns, tracks: Tracks) -> Integers:
 
 
 def _photo_pairs(tracks: Tracks, start: int, stop: int) -> Integers:
-    keys = np.full(1 << 14, -1)
+    keys = np.full(1 << (64 * len(tracks.per_photo)).bit_length(), -1)
     while not _hash_pairs(tracks.starts[start : stop + 1], tracks.photo, keys):
-        keys = np.full(8 * len(keys), -1)
+        keys = np.full(4 * len(keys), -1)
     return keys[keys >= 0]
 
 

@@ -19,6 +19,7 @@ from tiepoint.estimation.losses import SQUARED
 from tiepoint.geometry.rotation import rotations_from_vectors
 
 MAX_LOG_GROWTH = 2.0  # in one step
+MAX_ROWS = 2000  # of a prior; one with more is strong enough to finish the move in the adjustment itself
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ def place_by_priors(problem: BundleProblem, *, from_afar: bool) -> None:
     pinned = (problem.fixed_poses & problem.seen_photos).any() or (problem.fixed_points & problem.seen_points).any()
     if pinned or not priors:
         return
+    priors = [prior.thinned(MAX_ROWS) for prior in priors]
     start = _Placed(**vars(problem.current), linear=np.eye(3), shift=np.zeros(3))
     best = _Placing(start, priors)
     # A robust prior may be too far away to pull, while a Gaussian one is bent by outliers: try from both.
@@ -88,6 +90,8 @@ def place_by_priors(problem: BundleProblem, *, from_afar: bool) -> None:
         other = _Placing(_Placing(_laid_over(start, priors), gaussian).current, priors)
         best = other if other.cost < best.cost else best
     placed, points = best.current, problem.current.points
+    if not prior_cost(problem.priors, placed) < prior_cost(problem.priors, start):
+        return
     points.positions[:] = placed.linear @ points.positions + placed.shift[:, None]
     problem.restart(replace(problem.current, rotations=placed.rotations, centres=placed.centres))
 

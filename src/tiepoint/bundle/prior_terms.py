@@ -12,13 +12,13 @@ from tiepoint.bundle.weighting import total_cost, weights_of
 
 
 def prior_cost(priors: list[BoundPrior], estimate: Estimate) -> float:
-    return sum(total_cost(prior.loss, _squared(prior.misses(estimate))) for prior in priors)
+    return sum(total_cost(prior.loss, _squared(prior.residuals(estimate))) for prior in priors)
 
 
 def weighted_misses(prior: BoundPrior, estimate: Estimate, weight: float = 1.0) -> Misses:
     """Scaled so that their squares are the prior's share of a reweighted step."""
     misses = prior.misses(estimate)
-    roots = np.sqrt(weight * weights_of(prior.loss, _squared(misses)))[:, None]
+    roots = np.sqrt(weight * weights_of(prior.loss, _squared(misses.residuals)))[:, None]
     dependences = [each._replace(jacobians=each.jacobians * roots[..., None]) for each in misses.dependences]
     return Misses(misses.residuals * roots, dependences)
 
@@ -37,16 +37,18 @@ def set_pull_on_points(priors: list[BoundPrior], estimate: Estimate, weight: flo
     pull.fill(0)
     for prior in priors:
         if prior.kind == "point" and prior.rows.ndim == 1:
-            residuals, (on_point,) = weighted_misses(prior, estimate, weight)
-            roots, slots = on_point.jacobians.diagonal(axis1=1, axis2=2), estimate.slot_of_point[prior.rows]
-            batch, lane = np.divmod(slots[slots >= 0], LANES)
-            np.add.at(pull.mT, (batch, lane), np.hstack([roots * residuals, roots**2])[slots >= 0])
+            residuals, slots = prior.residuals(estimate), estimate.slot_of_point[prior.rows] + 1
+            weights = weight * weights_of(prior.loss, _squared(residuals))[:, None] * prior.precision
+            for column, values in enumerate([*(weights * residuals).T, *(weights * prior.precision).T]):
+                pull[:, column] += np.bincount(slots, values, len(pull) * LANES + 1)[1:].reshape(-1, LANES)
     pull[:, :3] = estimate.points.positions + pull[:, :3] / np.maximum(pull[:, 3:], 1e-300)
 
 
 def add_priors(priors: list[BoundPrior], estimate: Estimate, unknowns: Unknowns, system: System, weight: float) -> None:
     width = unknowns.free.shape[1]
     for prior in priors:
+        if (_node_of(unknowns, prior.kind)[prior.rows] == NO_NODE).all():
+            continue
         residuals, dependences = weighted_misses(prior, estimate, weight)
         nodes = [_node_of(unknowns, each.kind)[each.rows] for each in dependences]
         jacobians = np.concatenate([_by_node(each, unknowns) for each in dependences], axis=2)
@@ -70,5 +72,5 @@ def _by_node(dependence: Dependence, unknowns: Unknowns) -> Floats:
     return by_node
 
 
-def _squared(misses: Misses) -> Floats:
-    return np.square(misses.residuals).sum(axis=1)
+def _squared(residuals: Floats) -> Floats:
+    return np.einsum("ni,ni->n", residuals, residuals)

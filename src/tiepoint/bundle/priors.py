@@ -6,7 +6,7 @@ With a robust `loss`, a row that misses by more than `scale` sigmas is discounte
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -81,6 +81,14 @@ class BoundPrior:
     precision: Floats  # rows×components: 1/sigma
     loss: Loss
     measure: Any  # a function of the estimate, rows and mean that gives `Misses`
+
+    def thinned(self, max_rows: int) -> "BoundPrior":
+        kept = slice(None, None, len(self.rows) // max_rows + 1)
+        return replace(self, rows=self.rows[kept], mean=self.mean[kept], precision=self.precision[kept])
+
+    def residuals(self, estimate: Estimate) -> Floats:
+        """In sigmas."""
+        return self.measure(estimate, self.rows, self.mean).residuals * self.precision
 
     def misses(self, estimate: Estimate) -> Misses:
         """In sigmas."""

@@ -8,7 +8,6 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
-import orjson
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.errors import InputError
@@ -98,10 +97,10 @@ class Numbers:
             raise self.error(self.taken, "there are more numbers than the file's counts call for.")
 
     def _parse(self, text: bytes, first_place: int) -> Floats:
-        with suppress(
-            orjson.JSONDecodeError
-        ):  # singly spaced text is JSON but for its commas, and reads thrice as fast
-            return np.array(orjson.loads(b"[%b]" % text.strip().translate(_AS_JSON)), float)
+        import msgspec  # here, since binary models need not wait for it
+
+        with suppress(msgspec.DecodeError):  # singly spaced text is JSON but for its commas, and reads thrice as fast
+            return np.array(msgspec.json.decode(b"[%b]" % text.strip().translate(_AS_JSON)), float)
         words = text.split()
         with suppress(ValueError):
             return np.array(words, float)
@@ -137,10 +136,13 @@ def lines_with_lists(heads: Floats, lengths: Integers, items: Floats | Integers)
 
 def as_text(numbers: Floats) -> Iterator[bytes]:
     """The shortest digits that read back exactly, in pieces. The numbers must close with END_OF_LINE."""
+    import msgspec
+
     start = 0
     while start < len(numbers):
         stop = start + CHUNK
         stop += np.isnan(numbers[stop : stop + 1]).sum()  # a line's end stays with the number before it
-        text = orjson.dumps(numbers[start:stop] + 0.0, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1] + b","
-        yield text.replace(b".0,", b",").replace(b",null,", b"\n").replace(b"null,", b"\n").translate(_COMMAS_TO_SPACES)
+        text = msgspec.json.encode((numbers[start:stop] + 0.0).tolist())[1:-1] + b","
+        text = text.replace(b".0,", b",").replace(b",null,", b"\n")
+        yield (text.replace(b"null,", b"\n") if b"n" in text else text).translate(_COMMAS_TO_SPACES)  # empty lines
         start = stop

@@ -8,12 +8,13 @@ from tiepoint.jit import inlined, kernel
 
 def unique_edges(edges: Integers) -> Integers:
     """Each edge once, with its lower node first, sorted, and without loops."""
-    return unique_pairs(np.sort(edges[edges[:, 0] != edges[:, 1]], axis=1))
+    return unique_pairs(np.column_stack([np.minimum(*edges.T), np.maximum(*edges.T)])[edges[:, 0] != edges[:, 1]])
 
 
 def unique_pairs(pairs: Integers) -> Integers:
     """The distinct rows of an m×2 array of indices, sorted."""
-    keys = np.unique(pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1])
+    keys = np.sort(pairs[:, 0].astype(np.int64) << 32 | pairs[:, 1])
+    keys = keys[np.diff(keys, prepend=-1) > 0]  # several times as fast as np.unique, which hashes
     return np.column_stack([keys >> 32, keys & 0xFFFFFFFF])
 
 

@@ -1,8 +1,11 @@
 """A folder that holds one COLMAP model."""
 
+import os
+from collections.abc import Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from tiepoint.errors import InputError
 from tiepoint.files import replacing
@@ -10,6 +13,7 @@ from tiepoint.formats.colmap.binary import binary_files, read_binary
 from tiepoint.formats.colmap.frames import posed_by_frames
 from tiepoint.formats.colmap.model import model_from_scene, scene_from_model
 from tiepoint.formats.colmap.text import read_text_model, text_files
+from tiepoint.parallel import run
 from tiepoint.scene.scene import Scene
 
 # Left beside a new model, any of these would be read in its place or together with it.
@@ -35,8 +39,14 @@ def write_colmap(scene: Scene, folder: Path, *, as_text: bool = False) -> None:
     else:
         files = binary_files(model_from_scene(scene))
     with ExitStack() as drafts:
-        for name, pieces in files.items():
-            with drafts.enter_context(replacing(folder / name)).open("wb") as file:
-                file.writelines(pieces)
+        paths = {name: drafts.enter_context(replacing(folder / name)) for name in files}
+        run(lambda name: _write_through(paths[name], files[name]), files)
         for stale in MODEL_FILES - set(files):
             (folder / stale).unlink(missing_ok=True)
+
+
+def _write_through(path: Path, pieces: Iterable[Any]) -> None:
+    with path.open("wb") as file:
+        file.writelines(pieces)
+        file.flush()
+        os.fsync(file.fileno())

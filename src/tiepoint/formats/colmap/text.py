@@ -22,7 +22,7 @@ from tiepoint.formats.numbers import (
 )
 from tiepoint.geometry.camera import Camera
 
-_LINE_MARK = 1.7e308  # stands for a line break among the numbers
+_LINE_MARK = -7e22  # stands for a line break among the numbers: no model holds it, and it is quick to parse
 
 
 def read_text_model(folder: Path) -> Model:
