@@ -12,6 +12,7 @@ from typing import TypeVar
 from threadpoolctl import threadpool_limits
 
 from tiepoint.errors import InputError
+from tiepoint.machine import usable_cpus
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -21,12 +22,7 @@ _this_thread = threading.local()
 
 def thread_count() -> int:
     """How many threads work started from here may use: the process's CPUs, or NUMBA_NUM_THREADS."""
-    return getattr(_this_thread, "limit", None) or int(os.environ.get("NUMBA_NUM_THREADS") or _usable_cpus())
-
-
-@cache
-def _usable_cpus() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return getattr(_this_thread, "limit", None) or int(os.environ.get("NUMBA_NUM_THREADS") or usable_cpus())
 
 
 @contextmanager

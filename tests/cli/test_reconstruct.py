@@ -60,7 +60,10 @@ def test_a_terminal_gets_bars(village, tmp_path):
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=terminal, env=os.environ | {"TERM": "xterm"}):
         os.close(terminal)
         shown = b""
-        with contextlib.suppress(OSError), open(screen, "rb", buffering=0) as reader:  # Linux ends it with an error
+        with (
+            contextlib.suppress(OSError),
+            os.fdopen(screen, "rb", buffering=0) as reader,
+        ):  # Linux ends it with an error
             while piece := reader.read(4096):
                 shown += piece
     assert all(word in shown for word in (b"Features", b"Matching", b"Mapping", b"8/8", b"0:00:0"))

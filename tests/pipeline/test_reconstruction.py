@@ -128,6 +128,21 @@ def test_a_known_camera_is_a_start_or_stays_fixed(photos, run):
         run(camera=tp.Camera("SIMPLE_PINHOLE", 360, 480, [420, 180, 240]))
 
 
+def test_given_poses_are_kept_and_get_points(photos, run, tmp_path):
+    posed = tp.Scene(
+        cameras=[CAMERA], camera_of_photo=[0] * 7, cam_from_world=POSES[:7], names=[f"000{n}.jpg" for n in range(7)],
+        points=[], photo_index=[], point_index=[], pixels=[],
+    )  # fmt: skip
+    tp.write_scene(posed, tmp_path / "posed")
+    scene = (result := run(poses=tmp_path / "posed")).scene
+    np.testing.assert_allclose(scene.cam_from_world, POSES[:7], atol=1e-12)
+    assert scene.cameras == [CAMERA] and list(left_out(result)) == ["0007.jpg"]
+    assert np.mean(np.abs(scene.points[:, 2]) < 0.05) > 0.4  # on the ground
+
+    tp.write_scene(posed.transformed(2 * np.eye(3, 4)), tmp_path / "posed")
+    np.testing.assert_allclose(run(poses=tmp_path / "posed").scene.centres, 2 * scene.centres, atol=1e-9)
+
+
 def test_a_fisheye_needs_only_to_be_named(tmp_path, run):
     fisheye = tp.Camera("OPENCV_FISHEYE", 640, 480, [300, 300, 320, 240, 0.02, 0, 0, 0])
     write_photos(tmp_path / "photos", VILLAGE, fisheye, POSES)

@@ -13,7 +13,7 @@ from photographs import CAMERA, POSES, VILLAGE, position_errors
 
 import tiepoint as tp
 from tiepoint.formats.store import Store
-from tiepoint.pipeline import front_end
+from tiepoint.pipeline import tasks
 from tiepoint.pipeline.captures import write_photos
 from tiepoint.pipeline.renderer import World
 
@@ -27,8 +27,8 @@ def out(village_job, tmp_path):
 def work(monkeypatch):
     """The names of the photos that are extracted, and the pairs that are matched."""
     done = {"photos": [], "pairs": []}
-    extract, write_pairs = front_end.extract_features, Store.write_pairs
-    monkeypatch.setattr(front_end, "extract_features", lambda each: done["photos"].append(each.name) or extract(each))
+    extract, write_pairs = tasks.extract_features, Store.write_pairs
+    monkeypatch.setattr(tasks, "extract_features", lambda each: done["photos"].append(each.name) or extract(each))
     monkeypatch.setattr(Store, "write_pairs", lambda *given: done["pairs"].extend(given[2]) or write_pairs(*given))
     return done
 

@@ -25,6 +25,9 @@ def reconstruct(
     ] = None,
     fix_camera: Annotated[bool, Option("--fix-camera", help="Keep that calibration as it is.")] = False,
     database: Annotated[Path | None, Option(help="Take keypoints and matches from COLMAP's or hloc's.")] = None,
+    poses: Annotated[
+        Path | None, Option(help="A model whose poses and cameras are kept; only points are found.")
+    ] = None,
     gps: Annotated[bool, Option(help="Use the GPS in the photos' EXIF.")] = True,
     gps_accuracy: Annotated[float | None, Option(help="Its standard deviation in metres. [default: estimated]")] = None,
     gcp: Annotated[Path | None, Option(help="Ground control points, as OpenDroneMap's gcp_list.txt.")] = None,
@@ -36,6 +39,7 @@ def reconstruct(
     crs: Annotated[str | None, Option(help="Also write cameras and points in this system, like EPSG:32611.")] = None,
     seed: int = 0,
     threads: Annotated[int | None, Option(help="[default: all]")] = None,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Spread the work over a Dask cluster.")] = None,
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -50,6 +54,7 @@ def reconstruct(
             camera=camera,
             fix_camera=fix_camera,
             database=database,
+            poses=poses,
             gps=gps,
             gps_accuracy_m=gps_accuracy,
             gcp=gcp,
@@ -59,6 +64,7 @@ def reconstruct(
             crs=crs,
             seed=seed,
             threads=threads,
+            executor=scheduler,
             overwrite=overwrite,
             progress=progress,
         )

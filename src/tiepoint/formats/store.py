@@ -20,6 +20,7 @@ from tiepoint.geometry.camera import Camera
 from tiepoint.scene.matches import Features, Pair
 
 FORMAT_VERSION = 1
+MAX_WAITING_WRITES = 64  # so that a slow disk holds the job back, and does not fill the memory
 _MATRIX = "rows INTEGER NOT NULL, cols INTEGER NOT NULL, data BLOB"
 _OF_IMAGE = "image_id INTEGER PRIMARY KEY NOT NULL REFERENCES images ON DELETE CASCADE"
 # The tables that every COLMAP since 3.0 has. A newer one adds its own when it opens the file.
@@ -63,6 +64,10 @@ class Store:
         """Make these the stored photos, dropping whatever came from another source. Returns their IDs."""
         return self._thread.submit(self._register, entries, pairs_source).result()
 
+    def ids_with_features(self) -> set[int]:
+        query = "SELECT image_id FROM tiepoint_photos WHERE colours IS NOT NULL"
+        return self._thread.submit(lambda: {image_id for (image_id,) in self._connection.execute(query)}).result()
+
     def read_features(self, image_id: int) -> Features | None:
         return self._thread.submit(self._read_features, image_id).result()
 
@@ -92,7 +97,7 @@ class Store:
             with self._connection:
                 work(*arguments)
 
-        while self._writes and self._writes[0].done():
+        while self._writes and (self._writes[0].done() or len(self._writes) > MAX_WAITING_WRITES):
             self._writes.popleft().result()  # a full disk stops the job now, not after hours
         self._writes.append(self._thread.submit(in_transaction))
 

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import cv2
-
 from tiepoint.errors import InputError
 from tiepoint.export.layouts import LAYOUTS, write_layout
 from tiepoint.export.survey import write_survey
@@ -14,6 +12,7 @@ from tiepoint.photos.exif import read_photo
 from tiepoint.photos.folder import with_masks
 from tiepoint.photos.photo import Photo
 from tiepoint.pipeline.finished import REPORT_FILE, Reconstruction, model_files, read_reconstruction
+from tiepoint.pipeline.threads import serial_libraries
 from tiepoint.progress import Progress, silent
 from tiepoint.scene.scene import Scene
 
@@ -57,11 +56,10 @@ def export_model(
     if clash := next((each.path for each in sources if each.path.is_relative_to((dest / "images").resolve())), None):
         raise InputError(f"The export would replace the original {clash}. Give it a folder of its own.")
 
-    cv2.setNumThreads(1)  # the pool fills the cores
     displaced = (
         model_files(LAYOUTS[format].model if format in LAYOUTS else ".") if format not in ("ply", "survey") else []
     )
-    with locked_folder(dest, overwrite=overwrite) as ledger:
+    with serial_libraries(), locked_folder(dest, overwrite=overwrite) as ledger:
         # Trainers pair photos with poses by their order, so one stray photo would spoil the rest.
         ledger.check_may_replace(sorted(ledger.matching(["images/[!.]*"] if sources else [])))
         with ledger.publishing(f"{_EXPORT} {'photos' if sources else format}", "", displaces=displaced) as drafts:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -9,7 +10,6 @@ from pathlib import Path
 import numpy as np
 
 from tiepoint.errors import EstimationError, InputError
-from tiepoint.features.extraction import extract_features
 from tiepoint.features.matching import match_photos
 from tiepoint.features.verification import verify_matches
 from tiepoint.formats.database import Image, read_correspondences
@@ -18,8 +18,10 @@ from tiepoint.parallel import imap
 from tiepoint.photos.photo import Photo
 from tiepoint.photos.pixels import read_pixels
 from tiepoint.pipeline.cameras import first_guess, with_known_camera
+from tiepoint.pipeline.feature_cache import FeatureCache
 from tiepoint.pipeline.inputs import check_enough, code_version, hashed
 from tiepoint.pipeline.job import Job
+from tiepoint.pipeline.tasks import extract_all, match_all
 from tiepoint.scene.matches import Features, Pair
 
 
@@ -35,7 +37,7 @@ class Matched:
     left_out: dict[str, str]
 
 
-def match(store: Store, job: Job) -> Matched:
+def match(store: Store, job: Job, workers: Executor | None) -> Matched:
     inputs, options, progress = job.inputs, job.options, job.progress
     candidates, left_out = with_known_camera(inputs.photos, options), dict(inputs.left_out)
     extractor = code_version("features/*.py", "photos/*.py")
@@ -46,34 +48,32 @@ def match(store: Store, job: Job) -> Matched:
     verifier = code_version("estimation/*.py", "models/*.py")
     candidate_ids = store.register(entries, hashed(f"{options.seed} {verifier}"))
 
-    stored = [store.read_features(image_id) for image_id in candidate_ids]
-    extracted = imap(_extract, [photo for photo, each in zip(candidates, stored, strict=True) if each is None])
-    photos, ids, features = [], [], []
-    for done, (photo, image_id, earlier) in enumerate(zip(candidates, candidate_ids, stored, strict=True), 1):
-        if isinstance(result := earlier or next(extracted), InputError):
-            left_out[photo.name] = str(result)
-            store.remove([image_id])
+    features, finished = FeatureCache(store, candidate_ids), store.ids_with_features()
+    missing = {row: photo for row, photo in enumerate(candidates) if candidate_ids[row] not in finished}
+    for done, (row, result) in enumerate(extract_all(missing, workers), len(finished) + 1):
+        if isinstance(result, InputError):
+            left_out[candidates[row].name] = str(result)
+            store.remove([candidate_ids[row]])
         else:
-            if earlier is None:
-                store.write_features(image_id, result)
-            photos.append(photo)
-            ids.append(image_id)
-            features.append(result)
+            features.add(candidate_ids[row], result)
         progress("Features", done, len(candidates))
+    usable = [row for row, photo in enumerate(candidates) if photo.name not in left_out]
+    photos = [candidates[row] for row in usable]
+    features.image_ids = ids = [candidate_ids[row] for row in usable]
     check_enough(photos, left_out)
     job.stopwatch.lap("features")
 
-    known, keep = store.read_pairs(ids), partial(store.write_pairs, ids)
-    pairs = match_photos(photos, features, known=known, on_pairs=keep, seed=options.seed, progress=progress)
+    pairs = match_photos(
+        photos,
+        features,
+        known=store.read_pairs(ids),
+        on_pairs=partial(store.write_pairs, ids),
+        match_edges=partial(match_all, photos, features, options.seed, workers),
+        seed=options.seed,
+        progress=progress,
+    )
     job.stopwatch.lap("matching")
-    return Matched(photos, ids, ids, features, pairs, left_out)
-
-
-def _extract(photo: Photo) -> Features | InputError:
-    try:
-        return extract_features(photo)
-    except InputError as error:
-        return error
+    return Matched(photos, ids, ids, features, pairs, dict(sorted(left_out.items())))
 
 
 def read_matched(path: Path, job: Job) -> Matched:

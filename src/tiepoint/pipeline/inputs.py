@@ -27,7 +27,8 @@ class Inputs:
 
     def source(self, options: Options) -> str:
         """A hash of all that the results depend on."""
-        files = [digest_of(Path(path)) for path in (options.gcp, options.database) if path]
+        given = [Path(path) for path in (options.gcp, options.database, options.poses) if path]
+        files = [digest_of(each) for path in given for each in _model_files_or(path)]
         return hashed(to_json([self, options, files, code_version("**/*.*")]))
 
 
@@ -75,6 +76,10 @@ def _without_duplicates(folder: Path, photos: list[Photo], unreadable: dict[str,
             left_out[photo.name] = f"{photo.name} is a copy of {original[digest]}, and adds nothing. Delete it."
     check_enough(kept, left_out)
     return Inputs(folder, kept, contents, left_out)
+
+
+def _model_files_or(path: Path) -> list[Path]:
+    return sorted([*path.rglob("*.bin"), *path.rglob("*.txt")]) if path.is_dir() else [path]
 
 
 @cache

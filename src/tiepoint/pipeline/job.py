@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import dataclass
+from typing import Any
 
 from tiepoint.formats.ledger import Ledger
 from tiepoint.pipeline.inputs import Inputs
@@ -28,3 +29,4 @@ class Job:
     ledger: Ledger  # of the output folder
     stopwatch: Stopwatch
     progress: Progress
+    executor: Any  # an address, a Dask client, an Executor or None

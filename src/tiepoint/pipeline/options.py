@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from tiepoint.geometry.camera import Camera
 
 
+MIN_PHOTOS_PER_PART = 10
+
+
 @dataclass(frozen=True, kw_only=True)
 class Options:
     seed: int = 0
@@ -19,6 +22,8 @@ class Options:
     camera: "Camera | str | None" = None  # a start for the photos of its size; or "MODEL", or "MODEL 1200,960,540,…"
     fix_camera: bool = False
     database: str | Path | None = None  # take keypoints and matches from this database of COLMAP's or hloc's
+    poses: str | Path | None = None  # a scene whose poses and cameras are kept, so that only points are found
+    photos_per_part: int = 500  # with an executor, a larger job is mapped in overlapping parts
     gps: bool = True  # use the GPS in the photos' EXIF
     gps_accuracy_m: float | None = None  # one standard deviation, horizontally; None estimates it
     gcp: str | Path | None = None  # OpenDroneMap's gcp_list.txt
@@ -37,5 +42,11 @@ class Options:
             raise InputError("There is no camera to fix. Give it with --camera.")
         if (self.check or self.gcp_accuracy_m) and not self.gcp:
             raise InputError("--check and --gcp-accuracy are about control points. Give those with --gcp.")
+        if self.poses and (self.camera or self.gcp or self.distances or self.crs):
+            raise InputError(
+                "--poses fixes the cameras and the frame, so --camera, --gcp, --distance and --crs cannot act."
+            )
+        if self.photos_per_part < MIN_PHOTOS_PER_PART:
+            raise InputError(f"photos_per_part must be {MIN_PHOTOS_PER_PART} or more, not {self.photos_per_part}.")
         if self.masks and self.database:
             raise InputError("Masks cannot act on keypoints from a database. Apply them where it is filled.")

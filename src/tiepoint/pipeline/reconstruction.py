@@ -21,6 +21,7 @@ def reconstruct(
     *,
     overwrite: bool = False,
     threads: int | None = None,
+    executor: Any = None,
     progress: Progress = silent,
     **options: Any,
 ) -> Reconstruction:
@@ -28,6 +29,7 @@ def reconstruct(
 
     The results are written to `out`, where a rerun resumes. Files there that tiepoint did not write are replaced only
     with `overwrite`. `options` are the fields of `Options`, such as `seed`, `masks`, `camera` and `gcp`.
+    `executor` spreads the work: a Dask scheduler's address, a Dask client, or any `concurrent.futures.Executor`.
     """
     photos, out, chosen, stopwatch = Path(photos).absolute(), Path(out).absolute(), Options(**options), Stopwatch()
     if not photos.exists():
@@ -49,7 +51,7 @@ def reconstruct(
                 from tiepoint.pipeline.stages import run_stages  # Numba takes longer to load than all the above
 
                 stopwatch.lap("loading")
-                run_stages(Job(inputs, chosen, source, ledger, stopwatch, progress))
+                run_stages(Job(inputs, chosen, source, ledger, stopwatch, progress, executor))
             return replace(read_reconstruction(out), was_current=was_current)
 
 

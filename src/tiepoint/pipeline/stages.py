@@ -1,54 +1,55 @@
 """The stages of a job, in order."""
 
+from concurrent.futures import Executor
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from tiepoint.errors import Error, EstimationError, InputError
 from tiepoint.formats.control import read_control
 from tiepoint.formats.ledger import Ledger
+from tiepoint.formats.scenes import read_scene
 from tiepoint.formats.store import Store, check_is_store, opened_store
 from tiepoint.geometry.geodesy import reference_system
-from tiepoint.mapping.georeference import georeference
-from tiepoint.mapping.mapper import map_photos
+from tiepoint.mapping.georeference import Placement, georeference
+from tiepoint.mapping.mapper import Mapping, map_photos, triangulate_photos
 from tiepoint.mapping.refinement import adjustment_options
 from tiepoint.mapping.survey import Survey, make_survey
 from tiepoint.mapping.uncertainty import Uncertainty, with_fitted_noise
-from tiepoint.parallel import serial_blas
 from tiepoint.photos.photo import Photo
+from tiepoint.pipeline.cluster import workers_of
 from tiepoint.pipeline.finished import DATABASE_FILE, model_files
 from tiepoint.pipeline.front_end import Matched, match, read_matched
 from tiepoint.pipeline.job import Job
 from tiepoint.pipeline.options import Options
 from tiepoint.pipeline.outputs import write_failure, write_results
+from tiepoint.pipeline.threads import serial_libraries
 from tiepoint.report.facts import Model
 from tiepoint.scene.scene import Scene
 
 
 def run_stages(job: Job) -> None:
-    cv2.setNumThreads(1)  # as for BLAS: the pool fills the cores
-    with serial_blas(), ExitStack() as stack:
+    with serial_libraries(), ExitStack() as stack:
+        posed = read_scene(job.options.poses) if job.options.poses else None
+        workers = stack.enter_context(workers_of(job.executor))
         if job.options.database:
             store, matched = None, read_matched(Path(job.options.database), job)
             survey = _survey(matched.photos, job.options)
         else:
             survey = _survey(job.inputs.photos, job.options)  # first, so that a slip in it costs no time
             store = stack.enter_context(opened_store(_claim_database(job.ledger)))
-            matched = match(store, job)
+            matched = match(store, job, workers)
         try:
-            mapping = map_photos(
-                matched.photos, matched.features, matched.pairs, seed=job.options.seed, progress=job.progress
-            )
+            mapping = _map(matched, posed, job, workers)
         except EstimationError as error:
             if job.ledger.matching(model_files("sparse/0")):  # an earlier model keeps its report
                 raise
             raise EstimationError(f"{error} See {write_failure(job, matched, str(error))}.") from error
         job.stopwatch.lap("mapping")
 
-        models = [_placed(scene, matched, survey, job) for scene in mapping.scenes]
+        models = [_model(scene, matched, survey, job) for scene in mapping.scenes]
         if survey.control and not any(model.placement.scaled_by == "control" for model in models):
             raise EstimationError(
                 "Too few control points were found in the model. It takes two, or one beside GPS, "
@@ -57,6 +58,20 @@ def run_stages(job: Job) -> None:
         if store:
             _store_calibration(store, [model.placement.scene for model in models])
         write_results(job, replace(matched, left_out=matched.left_out | mapping.left_out), models, survey)
+
+
+def _map(matched: Matched, posed: Scene | None, job: Job, workers: Executor | None) -> Mapping:
+    if posed:
+        return triangulate_photos(matched.photos, matched.features, matched.pairs, posed)
+    return map_photos(
+        matched.photos,
+        matched.features,
+        matched.pairs,
+        seed=job.options.seed,
+        executor=workers,
+        photos_per_part=job.options.photos_per_part,
+        progress=job.progress,
+    )
 
 
 def _survey(photos: list[Photo], options: Options) -> Survey:
@@ -85,19 +100,26 @@ def _claim_database(ledger: Ledger) -> Path:
     return path
 
 
-def _placed(scene: Scene, matched: Matched, survey: Survey, job: Job) -> Model:
-    """A scene of the mapper's in its place, with its uncertainty, and numbered as in the database."""
-    rows = np.asarray(scene.photo_ids)
-    photos = [matched.photos[row] for row in rows]
+def _placed(scene: Scene, photos: list[Photo], survey: Survey, job: Job) -> tuple[Placement, Uncertainty]:
     scene, options = with_fitted_noise(scene, adjustment_options(scene, photos))
     placement = georeference(scene, photos, survey, options)
     job.stopwatch.lap("georeferencing")
     try:
-        uncertainty = Uncertainty.of(*placement.problem or (placement.scene, options))
+        return placement, Uncertainty.of(*placement.problem or (placement.scene, options))
     except Error as error:  # a scene too large to invert is still a result
-        uncertainty = Uncertainty.unknown(scene)
-        placement = replace(placement, warnings=[*placement.warnings, f"The model has no error bars. {error}"])
-    job.stopwatch.lap("uncertainty")
+        warnings = [*placement.warnings, f"The model has no error bars. {error}"]
+        return replace(placement, warnings=warnings), Uncertainty.unknown(scene)
+    finally:
+        job.stopwatch.lap("uncertainty")
+
+
+def _model(scene: Scene, matched: Matched, survey: Survey, job: Job) -> Model:
+    """A scene of the mapper's in its place, with its uncertainty, and numbered as in the database."""
+    rows = np.asarray(scene.photo_ids)
+    if job.options.poses:
+        placement, uncertainty = Placement(scene), Uncertainty.unknown(scene)
+    else:
+        placement, uncertainty = _placed(scene, [matched.photos[row] for row in rows], survey, job)
     camera_ids = np.array(matched.camera_ids)[rows[np.unique(scene.camera_of_photo, return_index=True)[1]]]
     numbered = replace(
         placement.scene,

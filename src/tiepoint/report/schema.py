@@ -61,7 +61,7 @@ class Origin(TypedDict):
 
 
 class FrameFacts(TypedDict):
-    """z is always up. With an origin, x is east and y north."""
+    """z is up, unless the poses were given. With an origin, x is east and y north."""
 
     unit: Literal["m", "arbitrary"]
     scaled_by: Literal["control", "gps", "distance"] | None
