@@ -50,7 +50,6 @@ def reconstruct(
                 stopwatch.lap("reading")
                 from tiepoint.pipeline.stages import run_stages  # Numba takes longer to load than all the above
 
-                stopwatch.lap("loading")
                 run_stages(Job(inputs, chosen, source, ledger, stopwatch, progress, executor))
             return replace(read_reconstruction(out), was_current=was_current)
 

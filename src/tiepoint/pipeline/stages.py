@@ -34,6 +34,7 @@ def run_stages(job: Job) -> None:
     with serial_libraries(), ExitStack() as stack:
         posed = read_scene(job.options.poses) if job.options.poses else None
         workers = stack.enter_context(workers_of(job.executor))
+        job.stopwatch.lap("loading")
         if job.options.database:
             store, matched = None, read_matched(Path(job.options.database), job)
             survey = _survey(matched.photos, job.options)
