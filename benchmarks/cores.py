@@ -17,14 +17,18 @@ from pathlib import Path
 
 from distributed import LocalCluster
 
+from tiepoint import Camera
+from tiepoint.pipeline.captures import orbit, write_photos
+from tiepoint.pipeline.renderer import World
+
 CPUS = sorted(os.sched_getaffinity(0))[:2]
 STAGES = "features", "matching", "mapping", "whole command"
 
 
 def seconds(photos: Path, repeats: int, *options: str) -> dict[str, float]:
-    """The least of each stage, after a run that loads the kernels everywhere."""
+    """The least of each stage."""
     runs = []
-    for _ in range(repeats + bool(options)):
+    for _ in range(repeats):
         with tempfile.TemporaryDirectory() as out:
             command = [sys.executable, "-m", "tiepoint", "reconstruct", str(photos), out, "--json", *options]
             start = time.perf_counter()
@@ -39,6 +43,9 @@ def race(photos: Path, repeats: int, *, cores: int, workers: int = 0) -> dict[st
         return seconds(photos, repeats)
     on_loopback = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 60}
     with LocalCluster(n_workers=workers, threads_per_worker=1, memory_limit=0, **on_loopback) as cluster:
+        with tempfile.TemporaryDirectory() as few:  # so that every worker has loaded its kernels
+            write_photos(Path(few), World(), Camera("SIMPLE_PINHOLE", 320, 240, [280, 160, 120]), orbit(8, arc_deg=90))
+            seconds(Path(few), 1, "--scheduler", cluster.scheduler_address)
         return seconds(photos, repeats, "--scheduler", cluster.scheduler_address)
 
 

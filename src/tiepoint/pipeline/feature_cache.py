@@ -9,7 +9,7 @@ from tiepoint.formats.store import Store
 from tiepoint.machine import usable_memory_bytes
 from tiepoint.scene.matches import Features
 
-MEMORY_SHARE, MAX_BYTES = 1 / 16, 1 << 30
+MEMORY_SHARE, MAX_BYTES = 1 / 16, 256 << 20
 
 
 def budget_bytes() -> int:
