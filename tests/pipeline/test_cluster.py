@@ -125,6 +125,7 @@ def test_a_worker_with_other_code_is_refused(village, tmp_path, monkeypatch):
 
 def test_features_stream_from_the_store_within_their_budget(village, village_job, tmp_path, monkeypatch):
     monkeypatch.setattr(feature_cache, "MAX_BYTES", budget := 1_500_000)
+    monkeypatch.setattr(tasks, "MAX_PHOTOS_IN_ANY_ORDER", 0)
     held, remember = [], feature_cache.FeatureCache._remember
 
     def noting(cache, *given):

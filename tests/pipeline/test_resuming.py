@@ -1,9 +1,12 @@
 """No work is lost, and nothing of anyone else's is touched."""
 
+import multiprocessing
+import os
 import shutil
 import sqlite3
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import numpy as np
@@ -143,3 +146,24 @@ def test_colmap_maps_from_the_database_and_the_job_goes_on(village, village_job,
     (model,) = pycolmap.incremental_mapping(out / "database.db", village, tmp_path / "theirs", options).values()
     assert model.num_reg_images() == 8
     assert tp.reconstruct(village, out, seed=1).scene.photo_count == 8
+
+
+def test_jobs_run_side_by_side_in_threads_but_not_in_one_folder(village, village_job, tmp_path):
+    def attempt(name):
+        try:
+            return tp.reconstruct(village, tmp_path / name).scene.points
+        except tp.InputError as error:
+            assert "Another run" in str(error)
+
+    with ThreadPoolExecutor(3) as threads:
+        first, second, apart = threads.map(attempt, "aab")
+    np.testing.assert_array_equal(apart, village_job.scene.points)
+    np.testing.assert_array_equal(second if first is None else first, village_job.scene.points)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_worker_can_reconstruct(village, village_job, tmp_path):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        result = pool.apply_async(tp.reconstruct, (village, tmp_path)).get(timeout=120)
+    np.testing.assert_array_equal(result.scene.points, village_job.scene.points)

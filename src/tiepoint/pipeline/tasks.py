@@ -22,7 +22,8 @@ Result = TypeVar("Result")
 Extracted = tuple[int, Features | InputError]  # a photo's row, and its features or why it has none
 
 EXTRACTION_BYTES_PER_PIXEL, EXTRACTION_BYTES = 8, 200 << 20  # on each thread: the photo, and its scale space
-MIN_EDGES_PER_TASK, MAX_EDGES_PER_TASK, TASKS_PER_ROUND = 12, 64, 100
+MIN_EDGES_PER_TASK, MAX_EDGES_PER_TASK, SHARES_OF_THE_REST = 3, 48, 4
+MAX_PHOTOS_IN_ANY_ORDER = 100  # with more, the order of the pairs decides how often features are read and sent
 MAX_TASKS_UNDER_WAY = 1000
 
 
@@ -66,21 +67,27 @@ def match_all(
     photos: Sequence[Photo], features: Sequence[Features], seed: int, workers: Executor | None, edges: list[Edge]
 ) -> Iterator[Pair]:
     """In any order."""
+    if len(photos) > MAX_PHOTOS_IN_ANY_ORDER and edges:
+        edges = _local(edges)
     if not workers:
-        fits_in_memory = not edges or len(photos) * size_of(features[edges[0][0]]) < budget_bytes() / 2
-        yield from imap(
-            lambda edge: match_edge(photos, features, seed, edge), edges if fits_in_memory else _local(edges)
-        )
+        yield from imap(lambda edge: match_edge(photos, features, seed, edge), edges)
         return
 
     def packed(batch: list[Edge]) -> tuple[tuple[Any, ...], int]:
         theirs = {row: features[row] for row in sorted({row for edge in batch for row in edge})}
         return ({row: photos[row] for row in theirs}, theirs, seed, batch), sum(map(size_of, theirs.values()))
 
-    edges, size = _local(edges), int(np.clip(len(edges) // TASKS_PER_ROUND, MIN_EDGES_PER_TASK, MAX_EDGES_PER_TASK))
-    batches = (packed(edges[start : start + size]) for start in range(0, len(edges), size))
-    for pairs in _as_completed(workers, _match_packed, batches):
+    for pairs in _as_completed(workers, _match_packed, map(packed, _batches(edges))):
         yield from pairs
+
+
+def _batches(edges: list[Edge]) -> Iterator[list[Edge]]:
+    """Large at first, which sends each photo's features seldom, then ever smaller, so that workers finish together."""
+    start = 0
+    while start < len(edges):
+        size = min(max((len(edges) - start) // SHARES_OF_THE_REST, MIN_EDGES_PER_TASK), MAX_EDGES_PER_TASK)
+        yield edges[start : start + size]
+        start += size
 
 
 def _match_packed(photos: Any, features: Any, seed: int, edges: list[Edge]) -> list[Pair]:
@@ -92,8 +99,6 @@ def _local(edges: list[Edge]) -> list[Edge]:
     from scipy.sparse import csr_array  # slow to import, and small jobs do without
     from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-    if not edges:
-        return edges
     ends = np.array(edges, np.int32)
     graph = csr_array((np.ones(len(ends)), ends.T), shape=(ends.max() + 1,) * 2)
     ranks = np.sort(np.argsort(reverse_cuthill_mckee(graph))[ends], axis=1)
