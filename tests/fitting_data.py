@@ -11,6 +11,10 @@ PINHOLE = tp.Camera("PINHOLE", 1280, 960, [1000, 1010, 640, 480])
 DISTORTED = tp.Camera("OPENCV", 1280, 960, [1000, 1010, 640, 480, -0.15, 0.04, 0.001, -0.002])
 FISHEYE = tp.Camera("OPENCV_FISHEYE", 1280, 960, [420, 425, 640, 480, 0.03, -0.01, 0.002, 0.0])
 
+# Twelve points near a line, and then an outlier.
+EXAMPLE_X = np.array([4.75, 5.30, 5.20, 2.75, 4.59, 1.20, 4.94, 0.22, 1.94, 0.32, 0.68, 5.76, 5.70])
+EXAMPLE_Y = np.array([9.39, 9.95, 10.52, 5.27, 8.96, 3.15, 9.71, 1.69, 4.19, 1.74, 2.23, 11.22, 2.10])
+
 
 class Case(NamedTuple):
     model: object

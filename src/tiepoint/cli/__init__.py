@@ -15,6 +15,7 @@ import typer
 
 from tiepoint.cli.adjust import adjust
 from tiepoint.cli.demo import demo, warmup
+from tiepoint.cli.fitting import fit, ransac
 from tiepoint.cli.output import CompilingNotice, warn
 from tiepoint.cli.reconstruct import reconstruct
 from tiepoint.cli.results import export, localize
@@ -22,6 +23,8 @@ from tiepoint.errors import Error, EstimationError
 
 COMMANDS: list[Callable[..., None]] = [
     adjust,
+    fit,
+    ransac,
     demo,
     reconstruct,
     export,

@@ -13,7 +13,7 @@ from tiepoint.jit import kernel
 
 MIN_EVIDENCE = math.log(100)  # chance would give such a consensus in one data set of a hundred
 _MISMATCHES = (128, 1024, 8192)  # a few trials settle most cases
-_CLEAR_MAJORITY, _NEARLY_ALL = 0.6, 0.95
+_CLEAR_MAJORITY, _NEARLY_ALL = 0.6, 0.8
 _NARROWEST, _WIDEST = 0.25, 16.0  # the surroundings that a consensus is compared with, in spreads of the data
 _SURVEYED_ROWS = 2048
 _UNEVENNESS = 1.4  # how much denser formless data may be at the model than around it
@@ -95,5 +95,5 @@ def _count_mismatches(
             pairs[column, pair] = data[column, np.uintp(one if column < split else other)]
     measure(model, params, pairs, FIRST_ROW, trials, residuals)
     for residual in residuals:
-        hits += abs(residual) <= threshold
+        hits += 1 if abs(residual) <= threshold else 0
     return hits

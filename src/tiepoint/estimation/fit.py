@@ -61,10 +61,12 @@ def fit(
         starts = [] if start is None else [adopted(problem, start, "start")[1]]
         if start is None and (prior is None or _stands_alone(problem)):
             starts.append(least_squares_start(problem))
+            if problem.model.is_matching:
+                problem.check_spans()  # matches to one point determine a map, though not one that anybody wants
         noise = None
         if (code != SQUARED and scale is None) or (prior is not None and sigma is None):
             noise, consensus = _estimate_noise(problem, starts, code, options)
-            starts += consensus if start is None else []
+            starts = consensus if consensus and start is None else starts
         if scale is None:
             scale = (
                 _SCALE_SIGMAS[code] * (noise or 1) * inlier_sigmas(problem.compiled.residual_size) / inlier_sigmas(1)
@@ -116,10 +118,9 @@ def _estimate_noise(problem: Problem, starts: list[Floats], code: int, options: 
         return 1.0 if problem.sigma is not None else problem.resolution, []
     params = starts[0].copy()
     descend(problem, params, Loss(), _MAX_REWEIGHTINGS, 1e-8)
-    if code != SQUARED and problem.count > compiled.minimal:
-        majority = options._replace(min_inliers=(problem.count + compiled.minimal + 1) // 2)
-        if found := search_at_any_scale(problem, None, majority, params):
-            return found.sigma, [params]
+    is_robust = code != SQUARED and problem.count > compiled.minimal
+    if is_robust and (found := search_at_any_scale(problem, None, options, params, needs_majority=True)):
+        return found.sigma, [params]
     return _plain_noise(problem, params), []
 
 

@@ -95,8 +95,8 @@ class Model:
         return f"are {shape}, and must span {needed} dimension{'s' * (needed > 1)}"
 
     def spread(self, problem: "Problem") -> float:
-        """The size of the data, in the units of `evaluate`."""
-        return 1.0
+        """The size of the measured data, in the units of `evaluate`."""
+        return problem.spread_of(slice(problem.split if problem.widths[1] else 0, -1))
 
     def own_scores(self, problem: "Problem") -> Floats:
         """How promising each row is, for a model that `has_own_scores`."""

@@ -64,6 +64,7 @@ def mixture_sigma(distances: Floats, threshold: float, size: int, freedom: int) 
         log_peak = math.log(count) - size / 2 * math.log(2 * variance) - math.lgamma(size / 2 + 1)
         densities = np.exp(np.minimum(log_peak - squares / (2 * variance), 700))
         shares = densities / (densities + background)
+        background = (len(shares) - float(shares.sum())) / 2.0**size
     return math.sqrt(variance) * threshold, redundancy
 
 

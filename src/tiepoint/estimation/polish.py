@@ -10,6 +10,9 @@ from tiepoint.estimation.refinement import Loss
 
 _SCALE_THRESHOLDS = 0.6
 _REACH_THRESHOLDS = 2.5
+_STEPS, _TOLERANCE = 20, 1e-4
+_MAX_LEVERAGE, _SHEDDING_ROUNDS = 0.25, 3
+_MAX_SHED_ROWS = 2.5  # more rows than this that agree with each other are no accident
 _FEW_ROWS = 512  # not worth the picking out of those within reach
 
 
@@ -27,9 +30,36 @@ def polish(problem: Problem, params: Floats, threshold: float) -> bool:
         return descend(problem, params, loss, 30, 1e-12).is_firm
     if problem.count > _FEW_ROWS:
         problem = problem.subset(np.flatnonzero(problem.distances(params) <= loss.cutoff))
-    return descend(problem, params, loss, 20, 1e-4).is_firm
+    return descend(problem, params, loss, _STEPS, _TOLERANCE).is_firm
 
 
 def gains(problem: Problem, params: Floats, threshold: float) -> Floats:
     """Each row's support, for comparing polished models: it counts for more that a row fits than how closely."""
     return 1 - np.fmin((problem.residuals(params) / (2 * threshold)) ** 2, 1.0)
+
+
+def shed_lone_supports(problem: Problem, params: Floats, threshold: float) -> None:
+    """Refit without the rows of high leverage, and let them back only if they still agree. For scalar residuals.
+
+    A wrong row far from the rest can bend a model to pass through it, at a small cost to each of the others.
+    """
+    loss, trial = final_loss(problem, threshold), params.copy()
+    near = within_reach = problem.subset(np.flatnonzero(problem.distances(params) <= loss.cutoff))
+    for _ in range(_SHEDDING_ROUNDS):
+        if near.count * _MAX_LEVERAGE < 4 * problem.compiled.freedom:
+            break
+        lines = near.linearised(trial)
+        lines = lines[1:] / (1 + (lines[0] / loss.scale) ** 2)
+        gram = lines @ lines.T
+        gram.flat[:: len(gram) + 1] *= 1 + 1e-10
+        if not gram.diagonal().min() > 0:
+            break
+        is_modest = (np.linalg.inv(gram) @ lines * lines).sum(axis=0) <= _MAX_LEVERAGE
+        if is_modest.all():
+            break
+        near = near.subset(np.flatnonzero(is_modest))
+        descend(near, trial, loss, _STEPS, _TOLERANCE)
+    if near is not within_reach:
+        polish(problem, trial, threshold)
+        if (gains(problem, params, threshold) - gains(problem, trial, threshold)).sum() <= _MAX_SHED_ROWS:
+            params[:] = trial

@@ -1,5 +1,6 @@
 """Levenberg-Marquardt from Python, for data worth several threads and for priors; and the covariance at its end."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from tiepoint.arrays import Floats
 from tiepoint.estimation.levenberg_marquardt import Summary, minimise
 from tiepoint.estimation.problem import ROWS_PER_TASK, Problem
-from tiepoint.estimation.refinement import Loss, damped_step, first_damping, normal_equations, refine
+from tiepoint.estimation.refinement import Loss, damped_step, normal_equations, refine
 
 DIFFERENCE_STEP = 1e-5  # in the table's frame, where parameters are about one
 _FIRM_PIVOT = 1e-10
@@ -37,7 +38,7 @@ def descend(
         summary, pivot = refine(problem.compiled, params, problem.data, problem.count, loss, max_steps, tolerance)
     else:
         posterior = Posterior(problem, params, loss, belief)
-        summary = minimise(posterior, max_steps, tolerance, first_damping(problem.compiled))
+        summary = minimise(posterior, max_steps, tolerance, problem.compiled.damping)
         pivot = posterior.solve(0.0)[1]
     return Descent(summary, pivot > _FIRM_PIVOT)
 
@@ -79,10 +80,10 @@ class Posterior:
             normal_equations(self.problem.compiled, params, self.problem.data, start, stop, self.loss, system)
             return system
 
-        system = np.sum(self.problem.in_pieces(of_rows), axis=0)
-        system += np.tril(system, -1).T
+        system = functools.reduce(np.add, self.problem.in_pieces(of_rows))
         if self.belief is None:
             return system
+        system += np.tril(system, -1).T
         lines = self._prior_lines(params, self.belief) @ self.axes
         prior = lines.T @ lines
         prior[0, 0] /= 2
@@ -108,9 +109,9 @@ class Posterior:
 
     def deviations(self) -> tuple[Floats, Floats]:
         """Steps of one sigma along independent directions, as columns; and the directions that nothing determines."""
-        sizes = np.sqrt(self.system.diagonal()[1:])
+        sizes = np.sqrt(np.abs(np.nan_to_num(self.system.diagonal()[1:])))
         sizes[sizes == 0] = 1.0
-        values, vectors = np.linalg.eigh(np.nan_to_num(self.system[1:, 1:] / np.outer(sizes, sizes)))
+        values, vectors = np.linalg.eigh(np.nan_to_num(self.system[1:, 1:]) / sizes / sizes[:, None])
         is_fixed, axes = values > _MIN_EIGENVALUE, self.axes[1:, 1:] / sizes
         free = np.where(np.abs(vectors[:, ~is_fixed]) > 1e-5, vectors[:, ~is_fixed], 0.0)
         return axes @ vectors[:, is_fixed] / np.sqrt(values[is_fixed]), axes @ free

@@ -9,7 +9,15 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.errors import EstimationError
-from tiepoint.estimation.compiled import LANES, MAX_SOLUTIONS, CompiledModel, call_solve, call_step, padded
+from tiepoint.estimation.compiled import (
+    LANES,
+    MAX_SOLUTIONS,
+    CompiledModel,
+    call_evaluate,
+    call_solve,
+    call_step,
+    padded,
+)
 from tiepoint.estimation.model import Model
 from tiepoint.estimation.table import CENTRE, GOLDEN_RATIO, SCALE, gather, measure
 from tiepoint.jit import kernel
@@ -17,6 +25,8 @@ from tiepoint.parallel import run_ranges
 
 ROWS_PER_TASK = 1 << 16
 _FLAT = 1e-7  # data this much thinner than it is long has lost a dimension
+_SPAN_ROWS = 64  # enough to clear most data
+_SPREAD_ROWS = 256
 _RESOLUTION = 1e-10  # of the data's spread: smaller residuals are rounding
 
 
@@ -54,6 +64,14 @@ class Problem:
         """The size of the data, in the units of the residuals."""
         return self.model.spread(self) * self.unit
 
+    def spread_of(self, columns: slice) -> float:
+        """The largest standard deviation among these columns, as their quantiles show it."""
+        values = np.sort(self.thinned(_SPREAD_ROWS).data[columns, : min(self.count, _SPREAD_ROWS)])
+        for tail in (values.shape[1] // 6, 0):
+            if spread := float((values[:, -1 - tail] - values[:, tail]).max()) / 2:
+                return spread
+        return float(np.abs(values).max()) or 1.0
+
     @property
     def unit(self) -> float:
         """The usual factor from the residuals of `evaluate` to the caller's."""
@@ -85,6 +103,12 @@ class Problem:
         out = np.empty(self.data.shape[1])
         self.in_pieces(partial(measure, self.compiled, params, self.data), out)
         return out[: self.count]
+
+    def linearised(self, params: Floats) -> Floats:
+        """The residuals and then their derivatives, as `evaluate` lays them out but in the caller's units."""
+        out = np.empty((self.compiled.residual_size * (self.compiled.freedom + 1), self.data.shape[1]))
+        _linearise(self.compiled, params, self.data, self.count, out)
+        return (out * self.data[-1])[:, : self.count]
 
     def distances(self, params: Floats) -> Floats:
         residuals = self.residuals(params)
@@ -123,11 +147,15 @@ class Problem:
 
     def check_spans(self) -> None:
         """Raise if the rows cannot determine the model, saying why."""
+        if self.thinned(_SPAN_ROWS)._lack() and (lack := self._lack()):
+            raise EstimationError(f"{self.model.name} is not determined: the {self.count} rows of {lack}.")
+
+    def _lack(self) -> str | None:
         for name, (points, needed) in zip(self.model.inputs, self.model.spans(self), strict=False):
             extents = np.linalg.svd(points - points[0], compute_uv=False)
             if (rank := int(np.count_nonzero(extents > _FLAT * extents[0]))) < needed:
-                lack = self.model.lack(rank, needed)
-                raise EstimationError(f"{self.model.name} is not determined: the {self.count} rows of {name} {lack}.")
+                return f"{name} {self.model.lack(rank, needed)}"
+        return None
 
 
 def _restored(fields: dict[str, Any]) -> Problem:
@@ -138,6 +166,11 @@ def _restored(fields: dict[str, Any]) -> Problem:
 @kernel
 def _step(model: CompiledModel, params: Floats, delta: Floats, out: Floats) -> None:
     call_step(model.stepper, (model.constants, params, delta, out))
+
+
+@kernel
+def _linearise(model: CompiledModel, params: Floats, data: Floats, count: int, out: Floats) -> None:
+    call_evaluate(model.evaluator, (model.constants, params, data, 0, count, out, True))
 
 
 @kernel

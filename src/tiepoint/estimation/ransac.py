@@ -107,6 +107,8 @@ def find_consensus(problem: Problem, scores: Floats | None, options: Search) -> 
     inliers = distances <= threshold
     count, least = np.count_nonzero(inliers), max(options.min_inliers, problem.compiled.minimal)
     if count < least or not beats_chance(problem, verdict.params, distances, threshold, is_given=is_given):
+        if not options.min_inliers:
+            problem.check_spans()
         reason = f"{least} are needed" if count < least else "chance explains that"
         raise EstimationError(
             f"No {model.name} stands out: {count} of {problem.count} rows agree to within {threshold:.3g}, "

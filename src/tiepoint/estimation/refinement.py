@@ -160,7 +160,7 @@ def refine(
         scaling[index] = 0.0
     normal_equations(model, params, data, FIRST_ROW, count, loss, system)
     problem = _Refinement(model, data, count, loss, params, system, candidate, candidate_system, scaling, factor, delta)
-    summary = minimise(problem, max_steps, tolerance, first_damping(model))
+    summary = minimise(problem, max_steps, tolerance, model.damping)
     return summary, damped_step(system, 0.0, scaling, factor, delta)[1]
 
 
@@ -168,9 +168,3 @@ def refine(
 def copy(source: Floats, target: Floats) -> None:
     for index in range(len(target)):
         target[index] = source[index]
-
-
-@inlined
-def first_damping(model: CompiledModel) -> float:
-    """Next to none for a model that is linear in its parameters, whose first step is then the closed form."""
-    return 1e-15 if model.sample_steps == 1 else 1e-6

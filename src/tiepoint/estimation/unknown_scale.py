@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tiepoint.arrays import Floats
+from tiepoint.estimation.chance import MIN_EVIDENCE, is_testable
 from tiepoint.estimation.consensus import Search
 from tiepoint.estimation.exploration import explore
 from tiepoint.estimation.noise import mixture_sigma, threshold_for
@@ -33,31 +34,38 @@ class _Judgement(NamedTuple):
     threshold: float
 
 
-def search_at_any_scale(problem: Problem, scores: Floats | None, options: Search, best: Floats) -> Scale | None:
+def search_at_any_scale(
+    problem: Problem, scores: Floats | None, options: Search, best: Floats, *, needs_majority: bool = False
+) -> Scale | None:
     """As `explore`, for a threshold of its own choosing. None if no sample gives a model."""
     judged, floor = problem.thinned(_JUDGED_ROWS), max(problem.resolution, _quantum(problem) / 2)
-    least = math.ceil(options.min_inliers * judged.count / problem.count)
+    least = (judged.count + problem.compiled.minimal + 1) // 2 if needs_majority else 0
     threshold, params, iterations, leader = problem.spread / 2, best.copy(), 0, _Judgement(-math.inf, math.nan)
+    widest, enough = params, MIN_EVIDENCE if is_testable(problem) and not needs_majority else 0.0
     for _ in range(_MAX_LEVELS):
         # A narrower band cannot win with fewer rows than this, which keeps its search short.
         needed = max(leader.merit, 0) / (problem.compiled.residual_size * math.log(6 * problem.spread / threshold))
-        wanted = max(options.min_inliers, int(needed * problem.count / judged.count)) if iterations else 0
+        wanted = max(options.min_inliers, int(max(needed, least) * problem.count / judged.count)) if iterations else 0
         level = options._replace(threshold=threshold, min_inliers=min(wanted, problem.count))
         inliers, drawn = explore(problem, scores, level, params)
         iterations += drawn
         if not inliers:
             break
+        widest = params.copy() if leader.merit == -math.inf else widest
         distances = np.sort(judged.distances(params))
         if (judgement := _judge(judged, distances, floor, problem.spread, least)).merit > leader.merit:
             leader, best[:] = judgement, params
         has_looked_below = threshold < min(leader.threshold / _LEVEL_RATIO, problem.spread * _FINEST_FIRST_LOOK)
         is_exhausted = np.searchsorted(distances, threshold) <= 2 * problem.compiled.minimal
-        if threshold <= floor or is_exhausted or (leader.merit > 0 and has_looked_below):
+        if threshold <= floor or is_exhausted or (leader.merit > enough and has_looked_below):
             break
-        threshold = min(threshold / _LEVEL_RATIO, leader.threshold if leader.merit > 0 else math.inf)
+        threshold = min(threshold / _LEVEL_RATIO, leader.threshold if leader.merit > enough else math.inf)
     if leader.merit == -math.inf:
         return None
-    return Scale(*_settle(judged, best, leader.threshold, problem.resolution, least), iterations)
+    if leader.merit <= enough:  # nothing stands out, so the answer, if there is one, is as wide as the data
+        best[:], leader = widest, _Judgement(0.0, problem.spread)
+    # From above, since below the noise its own flanks would pass for a background.
+    return Scale(*_settle(judged, best, 2 * leader.threshold, problem.resolution, least), iterations)
 
 
 def _judge(problem: Problem, distances: Floats, floor: float, spread: float, least: int) -> _Judgement:
@@ -83,7 +91,6 @@ def _quantum(problem: Problem) -> float:
 def _settle(problem: Problem, params: Floats, threshold: float, floor: float, least: int) -> tuple[float, float]:
     """Refit the model and measure the noise in turn. Return its sigma and the threshold for that."""
     size, sigma = problem.compiled.residual_size, 0.0
-    threshold *= 1 + _SETTLED  # or rounding would decide about the row that set it
     for _ in range(_SETTLING_ROUNDS):
         polish(problem, params, threshold)
         distances = problem.distances(params)

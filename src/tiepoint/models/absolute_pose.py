@@ -74,7 +74,7 @@ class AbsolutePose(PoseModel):
         return [(rays[:, :3], 1), (points, 2)]
 
     def spread(self, problem: Problem) -> float:
-        return self.camera.focal_length * float(problem.data[RAY : RAY + 2, : problem.count].std(axis=1).max())
+        return self.camera.focal_length * problem.spread_of(slice(RAY, RAY + 2))
 
     def residuals(self, problem: Problem, params: Floats) -> Floats:
         linearised = problem.residuals(params)

@@ -1,5 +1,6 @@
 """The bridge from the engine to functions written with NumPy: derivatives by differences, and calls back to Python."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 from weakref import WeakValueDictionary
@@ -15,6 +16,7 @@ WHOLE_TABLE = 1 << 40  # as a block's rows: a call into Python costs more than a
 _FIRST_STEP = 6e-6  # relative; the cube root of the rounding error suits central differences
 _MAX_BEND = 1e-3  # a step is too long if its second difference is this share of its first,
 _MIN_CHANGE = 1e-9  # and too short if it changes the residuals by less than this share of the data
+_ROUNDING = 1e-13
 _STEP_FACTOR, _STEP_TRIALS = 100.0, 5
 
 
@@ -38,43 +40,49 @@ def evaluator_of(residuals_of: Callable[..., Floats]) -> Callable[..., None]:
     ) -> None:
         columns = data[:-1, start:stop]
         centre = residuals_of(params.copy(), columns)
-        size = len(centre)
-        _place(centre, out, 0, 1.0)
-        magnitude = _length(centre) + _length(columns[-1:].copy()) if with_jacobian else 0.0
+        magnitude = _place(centre, data, start, out)
         for index in range(len(params) if with_jacobian else 0):
             step, trend = _FIRST_STEP * (abs(params[index]) or 1.0), 0
             for _ in range(_STEP_TRIALS):
                 high, low = params.copy(), params.copy()
                 high[index], low[index] = params[index] + step, params[index] - step
                 width, above, below = high[index] - low[index], residuals_of(high, columns), residuals_of(low, columns)
-                rise = above - below
-                change, bend = _length(rise), _length(above + below - 2 * centre)
-                if trend <= 0 and not bend <= _MAX_BEND * change + _MIN_CHANGE * magnitude:
-                    step, trend = step / _STEP_FACTOR, -1
-                elif trend >= 0 and change < _MIN_CHANGE * magnitude:
-                    step, trend = max(step * _STEP_FACTOR, _FIRST_STEP**2), 1
-                else:
+                advice = _place_slopes(above, centre, below, width, magnitude, trend, out, (1 + index) * len(centre))
+                if advice == 0 or advice == -trend:
                     break
-            _place(rise, out, (1 + index) * size, 1 / width)
+                step, trend = max(step * _STEP_FACTOR, _FIRST_STEP**2) if advice > 0 else step / _STEP_FACTOR, advice
 
     return evaluate
 
 
 @kernel
-def _place(values: Floats, out: Floats, first: int, factor: float) -> None:
-    for line in range(len(values)):
-        for row in range(values.shape[1]):
-            out[first + line, row] = values[line, row] * factor
+def _place(residuals: Floats, data: Floats, start: int, out: Floats) -> float:
+    """Write the residuals, and return the size of the numbers whose rounding they carry."""
+    magnitude = 0.0
+    for line in range(len(residuals)):
+        for row in range(residuals.shape[1]):
+            out[line, row] = residuals[line, row]
+            size = abs(residuals[line, row]) + abs(data[len(data) - 2, start + row])
+            magnitude += size if math.isfinite(size) else 0.0
+    return magnitude
 
 
 @kernel
-def _length(values: Floats) -> float:
-    """The sum of magnitudes, without the rows for which the function has no value."""
-    total = 0.0
-    for line in range(len(values)):
-        for row in range(values.shape[1]):
-            total += abs(values[line, row]) if np.isfinite(values[line, row]) else 0.0
-    return total
+def _place_slopes(
+    above: Floats, centre: Floats, below: Floats, width: float, magnitude: float, trend: int, out: Floats, first: int
+) -> int:
+    """Write central differences, unless a lengthened step overshot. Return whether to lengthen (1) or shorten (-1)."""
+    change = bend = 0.0
+    for line in range(len(centre)):
+        for row in range(centre.shape[1]):
+            if math.isfinite(centre[line, row]):
+                change += abs(above[line, row] - below[line, row])
+                bend += abs((above[line, row] - centre[line, row]) - (centre[line, row] - below[line, row]))
+    is_straight = bend <= _MAX_BEND * change + _ROUNDING * magnitude and math.isfinite(change)
+    for line in range(len(centre) if is_straight or trend <= 0 else 0):
+        for row in range(centre.shape[1]):
+            out[first + line, row] = (above[line, row] - below[line, row]) / width
+    return -1 if not is_straight else 1 if change < _MIN_CHANGE * magnitude else 0
 
 
 def _holding_the_gil(function: Any) -> Any:

@@ -11,12 +11,16 @@ from tiepoint.arrays import Floats
 from tiepoint.errors import InputError
 from tiepoint.estimation.compiled import CompiledModel, add_step, addresses, given_start
 from tiepoint.estimation.inputs import as_numbers
+from tiepoint.estimation.levenberg_marquardt import minimise
 from tiepoint.estimation.model import Model
+from tiepoint.estimation.posterior import Posterior
 from tiepoint.estimation.problem import Problem
+from tiepoint.estimation.refinement import Loss
 from tiepoint.estimation.table import UNSCALED
 from tiepoint.models.callbacks import WHOLE_TABLE, evaluate_in_python, evaluator_of, handle_of
 
 _SAMPLE_STEPS = 12
+_CAUTION, _CAUTIOUS_STEPS, _CAUTIOUS_TOLERANCE = 1000.0, 2000, 1e-10
 
 
 class FreeModel(Model):
@@ -64,17 +68,20 @@ class Curve(FreeModel):
         return params.reshape(np.shape(self.start)).copy()
 
     def least_squares_start(self, problem: Problem) -> Floats:
+        """From `start`, by steps that at first change no parameter by much of its size.
+
+        A bold step can throw a parameter to where it has no effect, and from there no slope leads back.
+        """
         start = np.array(self.start).ravel()
         if (undefined := np.count_nonzero(~np.isfinite(problem.residuals(start)))) > 0:
             raise InputError(f"The curve is not finite at its start, for {undefined} rows. Choose another start.")
+        descent = Posterior(problem, start, Loss())
+        np.divide(_CAUTION * descent.linearise(), start**2, out=descent.scaling, where=start**2 > 0)
+        minimise(descent, _CAUTIOUS_STEPS, _CAUTIOUS_TOLERANCE, 1.0)
         return start
 
     def spans(self, problem: Problem) -> list[tuple[Floats, int]]:
         return [(problem.inputs()[0], min(problem.compiled.minimal - 1, 1))]
-
-    def spread(self, problem: Problem) -> float:
-        y = problem.inputs()[1]
-        return float(np.ptp(np.quantile(y, [0.16, 0.84], axis=0), axis=0).max() / 2 or np.abs(y).max() or 1)
 
     def predict(self, params: Floats, problem: Problem, a: Floats) -> Floats:
         y = self._values(params, a, problem.widths[1])

@@ -20,6 +20,7 @@ from tiepoint.models.callbacks import WHOLE_TABLE, evaluate_in_python, evaluator
 from tiepoint.models.curve import FreeModel
 
 _PROBE_SAMPLES, _PROBE_ROWS = 1000, 256
+_ROUNDING = 1e-13
 _COMPILED_BLOCK_ROWS = 512  # each call allocates the function's temporary arrays
 
 
@@ -100,7 +101,7 @@ class Custom(FreeModel):
                 return False
             out = np.empty((shapes.residual_size, len(expected)))
             kernels[1](params, params, np.vstack([columns, columns[:1]]), 0, len(expected), out, False)
-            slack = 1e-9 * np.abs(expected[np.isfinite(expected)]).max(initial=0) + 1e-13 * np.abs(columns).max()
+            slack = 1e-9 * np.abs(expected[np.isfinite(expected)]).max(initial=0) + _ROUNDING * np.abs(columns).max()
             if np.allclose(out.T.ravel(), expected.ravel(), rtol=0, atol=slack, equal_nan=True):
                 return True
             _compiled.cache_clear()
@@ -124,7 +125,7 @@ class Custom(FreeModel):
         columns = np.random.default_rng(0).permuted(problem.thinned(_PROBE_ROWS).columns(), axis=1)
         with np.errstate(all="ignore"):
             sizes = np.linalg.norm(_residuals_of(self.residual, self._shapes, _plain)(self.example, columns), axis=0)
-        sizes = sizes[np.isfinite(sizes) & (sizes > 0)]
+        sizes = sizes[np.isfinite(sizes) & (sizes > _ROUNDING * np.abs(columns).max())]
         return float(np.median(sizes)) if len(sizes) else 1.0
 
     def solve_sample(self, constants: Floats, sample: Floats, solutions: Floats) -> int:

@@ -14,7 +14,7 @@ from tiepoint.estimation.chance import beats_chance
 from tiepoint.estimation.compiled import LANES, CompiledModel, addresses, lanes, put, put3, scratch
 from tiepoint.estimation.consensus import Search, search
 from tiepoint.estimation.model import NO_CONSTANTS, NO_ORDER, Verdict
-from tiepoint.estimation.polish import gains, polish
+from tiepoint.estimation.polish import gains, polish, shed_lone_supports
 from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import ALL_COLUMNS
 from tiepoint.geometry.algebra import (
@@ -83,6 +83,7 @@ class Fundamental(ImageMatches):
     def reconsider(self, problem: Problem, params: Floats, options: Search) -> Verdict:
         threshold = options.threshold
         if (found := _dominant_plane(problem, params, options)) is None:
+            shed_lone_supports(problem, params, threshold)
             return Verdict(params)
         homography, rest = found
         if rest.count <= _PARALLAX_SAMPLE:
@@ -96,6 +97,7 @@ class Fundamental(ImageMatches):
             polish(problem, other, 2 * threshold)
             polish(problem, other, threshold)
             params = max(params, other, key=lambda each: gains(problem, each, threshold).sum())
+        shed_lone_supports(problem, params, threshold)
         distances = rest.distances(params)
         is_fixed = np.count_nonzero(distances <= threshold) > _PARALLAX_SAMPLE and beats_chance(
             replace(rest, compiled=parallax), params, distances, threshold, is_given=True

@@ -15,6 +15,7 @@ from tiepoint.jit import kernel
 from tiepoint.models.transform import Transform, into_frame, out_of_frame
 from tiepoint.simd import splat
 
+_NO_DAMPING = 1e-15
 MAX_PARAMS = 2000
 MAX_DEGREE = 15  # beyond it, double precision cannot hold a polynomial's coefficients in powers of x
 
@@ -93,7 +94,16 @@ class Polynomial(_Regression):
 
     def compile(self, width_a: int, width_b: int) -> CompiledModel:
         size = self.degree + 1
-        return CompiledModel(*addresses(given_start, evaluate_powers, add_step), np.zeros(size), size, size, size, 1, 1)
+        return CompiledModel(
+            *addresses(given_start, evaluate_powers, add_step),
+            np.zeros(size),
+            size,
+            size,
+            size,
+            1,
+            1,
+            damping=_NO_DAMPING,
+        )
 
     def design(self, x: Floats) -> Floats:
         return np.vander(x[:, 0], self.degree + 1)
@@ -147,7 +157,9 @@ def _compile_affine(inputs: int, outputs: int) -> CompiledModel:
         raise InputError(f"A linear model may have {MAX_PARAMS} parameters, not {size}. Is each row one observation?")
     constants = np.zeros(1 + size)
     constants[0] = inputs
-    return CompiledModel(*addresses(given_start, evaluate, add_step), constants, inputs + 1, size, size, outputs, 1)
+    return CompiledModel(
+        *addresses(given_start, evaluate, add_step), constants, inputs + 1, size, size, outputs, 1, damping=_NO_DAMPING
+    )
 
 
 @kernel

@@ -13,7 +13,7 @@ from tiepoint.arrays import Floats
 from tiepoint.estimation.compiled import LANES, CompiledModel, addresses, lanes3, put, put3
 from tiepoint.estimation.consensus import Search
 from tiepoint.estimation.model import Verdict
-from tiepoint.estimation.polish import gains, polish
+from tiepoint.estimation.polish import gains, polish, shed_lone_supports
 from tiepoint.estimation.problem import Problem
 from tiepoint.geometry.algebra import (
     add,
@@ -75,10 +75,11 @@ class RelativePose(PoseModel):
         return [(rays[:, :3], 2) for rays in problem.inputs()]
 
     def spread(self, problem: Problem) -> float:
-        return self.camera2.focal_length * float(problem.data[RAY2 : RAY2 + 2, : problem.count].std(axis=1).max())
+        return self.camera2.focal_length * problem.spread_of(slice(RAY2, RAY2 + 2))
 
     def reconsider(self, problem: Problem, params: Floats, options: Search) -> Verdict:
         """A plane is explained by two poses (Longuet-Higgins 1986); only points behind the cameras tell them apart."""
+        shed_lone_supports(problem, params, options.threshold)
         distances, plane = problem.distances(params), np.zeros(3)
         tolerance_rad = _PARALLAX_THRESHOLDS * options.threshold / problem.unit / self.camera2.focal_length
         if not _fit_plane(params, problem.data, distances, options.threshold, tolerance_rad, plane) >= _PLANAR_SHARE:
