@@ -6,6 +6,7 @@ import pytest
 from scenes import centre_error, dense_system, disturbed, make_scene, project, remaining_gain, similarity
 
 import tiepoint as tp
+from tiepoint.bundle import pattern
 from tiepoint.geometry.camera import PARAM_NAMES
 
 RHO = {
@@ -22,6 +23,7 @@ ARRANGEMENTS = {
     "own": ["RADIAL"] * 6,
     "own and wide": ["OPENCV"] * 6,
     "own and shared": ["RADIAL", "PINHOLE", "SIMPLE_RADIAL", "SIMPLE_RADIAL_FISHEYE"],
+    "one wide among narrow": ["SIMPLE_RADIAL"] * 5 + ["OPENCV"],
     "two shared": ["OPENCV_FISHEYE", "SIMPLE_PINHOLE"],
 }
 
@@ -184,6 +186,26 @@ def test_points_near_infinity_under_forward_motion(rng):
     assert result.converged
     assert result.final_cost < cost(truth, "squared")
     assert np.isfinite(result.scene.reprojection_errors()).all()
+
+
+@pytest.mark.parametrize("loss", ["cauchy", "geman_mcclure", "tukey"])
+def test_a_narrow_loss_loses_no_photo_of_a_rough_start(rng, loss):
+    truth = make_scene(rng, ["RADIAL"] * 10, photos=10, points=500)
+    result = tp.adjust(disturbed(truth, rng, 0.15), loss, 3.0)
+    assert result.final_cost == pytest.approx(tp.adjust(truth, loss, 3.0).final_cost, rel=0.02)
+
+
+def test_a_rough_video_with_long_tracks_reaches_the_minimum(rng):
+    truth = make_scene(rng, photos=40, points=300, track=30)
+    start = replace(disturbed(truth, rng, 0.15), cameras=[truth.cameras[0].with_params([1000, 505, 395, 0])])
+    best = tp.adjust(truth, "huber", 1.0, tolerance=1e-10)
+    assert tp.adjust(start, "huber", 1.0).final_cost == pytest.approx(best.final_cost, rel=1e-4)
+
+
+def test_a_system_beyond_the_limit_is_refused(rng, monkeypatch):
+    monkeypatch.setattr(pattern, "MAX_SYSTEM_GIGABYTES", 1e-6)
+    with pytest.raises(tp.InputError, match="pairs of photos share points"):
+        tp.adjust(make_scene(rng))
 
 
 def test_the_result_says_why_it_stopped(rng):

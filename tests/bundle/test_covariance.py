@@ -14,7 +14,14 @@ def assert_close(actual, expected):
 
 
 @pytest.mark.parametrize(
-    ("models", "photos"), [(["OPENCV"], 6), (["RADIAL"] * 6, 6), (["SIMPLE_RADIAL"], 40), (["SIMPLE_PINHOLE"] * 20, 40)]
+    ("models", "photos"),
+    [
+        (["OPENCV"], 6),
+        (["RADIAL"] * 6, 6),
+        (["SIMPLE_RADIAL"] * 5 + ["OPENCV"], 6),
+        (["SIMPLE_RADIAL"], 40),
+        (["SIMPLE_PINHOLE"] * 20, 40),
+    ],
 )
 def test_matches_the_dense_inverse(rng, models, photos):
     scene = make_scene(rng, models, photos, points=max(60, 4 * photos), track=5, reach=min(photos, 8))
@@ -30,7 +37,8 @@ def test_matches_the_dense_inverse(rng, models, photos):
         start += len(block)
     alone = tp.adjust(result.scene, covariance="intrinsics", max_iterations=0, **options).covariance
     assert alone.poses is None
-    assert_close(np.array(alone.intrinsics), np.array(covariance.intrinsics))
+    for actual, expected in zip(alone.intrinsics, covariance.intrinsics, strict=True):
+        assert_close(actual, expected)
 
 
 def test_matches_pycolmap_for_poses(rng, tmp_path):

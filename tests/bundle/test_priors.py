@@ -77,6 +77,16 @@ def test_priors_in_a_far_frame_take_the_scene_there(rng, loss):
             assert result.final_cost < 1.01 * tp.adjust(start).final_cost + 3
 
 
+def test_what_is_left_out_follows_the_scene_to_the_priors(rng):
+    start = make_scene(rng, points=200)
+    truth = start.transformed(similarity(rng, 2.0, (500, 0, 0)))
+    start = start.select_observations((start.photo_index < 5) & (start.point_index > 0))
+    result = tp.adjust(start, priors=tp.PositionPrior(range(5), truth.centres[:5], 0.01))
+    assert (result.left_out.photos.tolist(), result.left_out.points[0]) == ([5], 0)
+    np.testing.assert_allclose(result.scene.centres[5], truth.centres[5], atol=0.05)
+    np.testing.assert_allclose(result.scene.points[0], truth.points[0], atol=0.05)
+
+
 def test_one_scale_bar_sets_the_scale(rng):
     scene = tp.adjust(make_scene(rng), priors=tp.DistancePrior([0, 1], 1234.5, 0.01)).scene
     assert np.linalg.norm(scene.points[0] - scene.points[1]) == pytest.approx(1234.5, abs=0.01)

@@ -24,7 +24,7 @@ from tiepoint.scene.scene import Scene
 
 @dataclass(frozen=True, eq=False)
 class LeftOut:
-    """What could take no part. These photos and points keep their values, and the costs omit these observations."""
+    """What could take no part. These photos and points keep their places, and the costs omit these observations."""
 
     observations_behind: Integers  # their points began behind the camera
     points: Integers  # seen in front of fewer than two photos, and neither fixed nor under a prior
@@ -51,11 +51,13 @@ class Adjustment:
             "Observations left out because their point is behind the camera": len(self.left_out.observations_behind),
             "Points left as they were because fewer than two photos see them": len(self.left_out.points),
             "Photos left as they were because they see no usable point": len(self.left_out.photos),
-            "Parts that share no point, so that the photos do not relate them": (self.parts.max() > 0)
-            * (self.parts.max() + 1),
         }
         notices = [f"{text}: {count}." for text, count in counted.items() if count]
-        return notices if self.converged else [*notices, f"The adjustment did not converge: {self.stop_reason}."]
+        if self.parts.max() > 0:
+            notices.append(f"The scene has {self.parts.max() + 1} parts that share no point. Each was adjusted alone.")
+        if not self.converged:
+            notices.append(f"The adjustment did not converge: {self.stop_reason}.")
+        return notices
 
 
 def adjust(
@@ -74,7 +76,21 @@ def adjust(
     callback: Callable[[int, float], bool | None] | None = None,
     threads: int | None = None,
 ) -> Adjustment:
-    """Minimise ½ Σ ρ(‖observed − predicted‖²) plus the priors. `scene` is left unchanged."""
+    """Minimise ½ Σ ρ(‖observed − predicted‖²) plus the priors. `scene` is left unchanged.
+
+    Args:
+        loss: squared, absolute, huber, soft_l1, cauchy, geman_mcclure or tukey.
+        scale: The loss's scale in pixels, or in sigmas if the scene has them. By default it follows the noise.
+        free_intrinsics: Parameters such as "k1", or the groups "focal_length", "principal_point", "distortion" and
+            "all": one collection for all cameras, or one for each.
+        fixed_poses, fixed_points: Indices, a mask, or True for all.
+        priors: Any of `PositionPrior`, `OrientationPrior`, `IntrinsicPrior`, `PointPrior` and `DistancePrior`.
+        covariance: True for everything, "cameras" to skip the points, or "intrinsics" for those alone.
+        max_iterations: With 0 nothing moves, which gives the cost, noise and covariance of a scene as it is.
+        tolerance: Stop once a step gains less than this share of the cost.
+        solver: "cholesky" or "iterative" in place of the automatic choice.
+        callback: Hears the iteration and the cost between steps, and stops the adjustment by returning False.
+    """
     code = loss_code(loss)
     scale = None if scale is None else positive_number(scale, "scale")
     if covariance not in (False, True, *LEVELS):
@@ -98,15 +114,15 @@ def adjust(
         )
         summary = descend(problem, code, scale, max_iterations, tolerance, callback)
         return Adjustment(
-            problem.scene(),
-            summary.initial_cost,
-            summary.final_cost,
-            summary.iterations,
-            summary.stop == CONVERGED,
-            STOP_REASONS[summary.stop],
-            problem.loss.scale,
-            fitted_noise(problem)[0],
-            LeftOut(*map(np.flatnonzero, (problem.behind, ~problem.seen_points, ~problem.seen_photos))),
-            problem.parts,
-            covariance_of(problem, "all" if covariance is True else str(covariance)) if covariance else None,
+            scene=problem.scene(),
+            initial_cost=summary.initial_cost,
+            final_cost=summary.final_cost,
+            iterations=summary.iterations,
+            converged=summary.stop == CONVERGED,
+            stop_reason=STOP_REASONS[summary.stop],
+            scale=problem.loss.scale,
+            noise=fitted_noise(problem)[0],
+            left_out=LeftOut(*map(np.flatnonzero, (problem.behind, ~problem.seen_points, ~problem.seen_photos))),
+            parts=problem.parts,
+            covariance=covariance_of(problem, "all" if covariance is True else str(covariance)) if covariance else None,
         )

@@ -85,7 +85,7 @@ class Cholesky:
         _scatter(self.system.pattern, self.system.blocks, added_diagonal, self.envelope, self.tiles)
         return all(_factor(self.envelope, self.tiles, *panels) for panels in self.panel_runs)
 
-    def substitute(self, right_side: Floats) -> Floats:
+    def solve(self, right_side: Floats) -> Floats:
         """Solve with the factor, for a right side that has a row for each node."""
         free = self.system.free
         packed, solution = np.zeros(len(self.envelope.first) * LANES), np.zeros(free.shape)
@@ -93,9 +93,6 @@ class Cholesky:
         _substitute(self.envelope, self.tiles, packed)
         solution[free] = packed[: free.sum()]
         return solution
-
-    def solve(self, added_diagonal: Floats) -> Floats | None:
-        return self.substitute(self.system.descent) if self.factor(added_diagonal) else None
 
 
 @inlined

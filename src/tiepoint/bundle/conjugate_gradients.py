@@ -19,8 +19,8 @@ class ConjugateGradients:
     def __init__(self, system: System) -> None:
         self.system = system
 
-    def solve(self, added_diagonal: Floats) -> Floats | None:
-        """None if the matrix is not positive definite."""
+    def factor(self, added_diagonal: Floats) -> bool:
+        """Prepare the block-diagonal preconditioner. False if the matrix is not positive definite."""
         system, free = self.system, self.system.free
         width = free.shape[1]
         diagonal_blocks = system.blocks[system.pattern.starts[:-1], :, :width] * (free[:, None] & free[..., None])
@@ -28,16 +28,19 @@ class ConjugateGradients:
         try:
             inverse_roots = np.linalg.inv(np.linalg.cholesky(diagonal_blocks))
         except np.linalg.LinAlgError:
-            return None
-        preconditioner = inverse_roots.mT @ inverse_roots
+            return False
+        self.preconditioner, self.added_diagonal = inverse_roots.mT @ inverse_roots, added_diagonal
+        return True
 
-        residual, step, direction = system.descent * free, np.zeros(free.shape), np.zeros(free.shape)
+    def solve(self, right_side: Floats) -> Floats:
+        free = self.system.free
+        residual, step, direction = right_side * free, np.zeros(free.shape), np.zeros(free.shape)
         gain, previous = 0.0, 1.0
         for iteration in range(1, MAX_ITERATIONS + 1):
-            guided = np.einsum("nij,nj->ni", preconditioner, residual)
+            guided = np.einsum("nij,nj->ni", self.preconditioner, residual)
             size = (residual * guided).sum()
             direction, previous = guided + size / previous * direction, size
-            product = (self._multiply(direction) + added_diagonal * direction) * free
+            product = (self._multiply(direction) + self.added_diagonal * direction) * free
             if not (curvature := (direction * product).sum()) > 0:
                 break
             step += size / curvature * direction

@@ -64,7 +64,7 @@ def covariance_of(problem: BundleProblem, level: str) -> Covariance:
     else:
         of_node, of_point = (variance * each for each in _inverse_blocks(problem, factor, level, variance))
 
-    of_node = np.vstack([of_node, np.zeros((1, free.shape[1], free.shape[1]))])  # the last is that of NO_NODE
+    of_node = np.pad(of_node, (0, 1))  # zeros for NO_NODE, and for entries that a node lacks
     intrinsics = _of_intrinsics(problem, of_node)
     if level == "intrinsics":
         return Covariance(gauge, intrinsics)
@@ -89,7 +89,7 @@ def _variance_factor(problem: BundleProblem) -> float:
 def _inverse_blocks(problem: BundleProblem, factor: Cholesky, level: str, prior_weight: float) -> tuple[Floats, Floats]:
     """The diagonal blocks of the inverse normal matrix: the nodes', and the points' if they are wanted."""
     system, camera_node = factor.system, problem.unknowns.camera_node
-    problem.build_system(_UNDAMPED, prior_weight)
+    problem.fill(system, _UNDAMPED, prior_weight)
     if not any(factor.factor(share * system.stiffness + 1e-100) for share in REGULARISATIONS):
         raise EstimationError("The covariance is undefined: the normal equations are not finite.")
     first_node = camera_node[camera_node > NO_NODE].min(initial=len(system.free)) if level == "intrinsics" else 0
@@ -110,14 +110,11 @@ def _sandwich(plain: Floats, nudged: Floats, variance: float) -> Floats:
 
 
 def _of_intrinsics(problem: BundleProblem, of_node: Floats) -> list[Floats]:
-    unknowns, matrices = problem.unknowns, []
-    for camera, node, offset in zip(
-        problem.current.start.cameras, unknowns.camera_node, unknowns.camera_offset, strict=True
-    ):
-        choice = directions_of(camera.model)[:, None] == unknowns.directions
-        columns = slice(offset, offset + len(unknowns.directions))
-        matrices.append(choice @ of_node[node, columns, columns] @ choice.T)
-    return matrices
+    unknowns, cameras = problem.unknowns, problem.current.start.cameras
+    entries = unknowns.entries_of(slice(None))
+    by_column = of_node[unknowns.camera_node[:, None, None], entries[:, :, None], entries[:, None]]
+    choices = (directions_of(camera.model)[:, None] == unknowns.directions for camera in cameras)
+    return [choice @ matrix @ choice.T for choice, matrix in zip(choices, by_column, strict=True)]
 
 
 def _of_poses(problem: BundleProblem, about_world_axes: Floats) -> tuple[Floats, Floats]:

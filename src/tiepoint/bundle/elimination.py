@@ -128,8 +128,9 @@ def eliminate_points(
 
     def eliminate(piece: Piece) -> float:
         piece.sums.grams.fill(0)
+        sums = piece.sums if len(system.blocks) else piece.sums._replace(blocks=piece.sums.blocks[:0])
         return _eliminate(
-            batches, piece.start, piece.stop, views, points, loss, damping, layout, pattern, piece.sums, piece.work
+            batches, piece.start, piece.stop, views, points, loss, damping, layout, pattern, sums, piece.work
         )
 
     gains = imap(eliminate, pieces)
@@ -138,7 +139,8 @@ def eliminate_points(
     grams, gain = np.zeros((len(system.descent), size + 1, layout.jacobian_stride)), 0.0
     for piece, piece_gain in zip(pieces, gains, strict=True):
         sums, gain = piece.sums, gain + piece_gain
-        _drain(sums, hub_start, system.blocks)
+        if len(system.blocks):
+            _drain(sums, hub_start, system.blocks)
         grams[sums.first_node :][: len(sums.grams)] += sums.grams
 
     photos = np.flatnonzero(layout.photo_node > NO_NODE)
@@ -171,10 +173,12 @@ def _eliminate(
         gain += total(own_gain)
         _add_grams(batches, batch, layout, sums, work)
         for lane in range(LANES):
-            if not points.movable[batch, lane]:
+            if not (len(sums.blocks) and points.movable[batch, lane]):
                 continue
             if layout.width == POSE_SIZE:  # the usual widths get loops of constant length
                 _add_products(batches, batch, lane, POSE_SIZE, layout, pattern, sums, work)
+            elif layout.width == POSE_SIZE + 2:
+                _add_products(batches, batch, lane, POSE_SIZE + 2, layout, pattern, sums, work)
             elif layout.width == POSE_SIZE + 3:
                 _add_products(batches, batch, lane, POSE_SIZE + 3, layout, pattern, sums, work)
             else:

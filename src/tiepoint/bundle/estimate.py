@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tiepoint.arrays import Floats, Integers
-from tiepoint.bundle.lanes import LANES
+from tiepoint.arrays import Floats, Integers, Mask
+from tiepoint.bundle.batches import Batches
+from tiepoint.bundle.lanes import LANES, aligned_zeros
 from tiepoint.bundle.points import Points
 from tiepoint.bundle.unknowns import CENTRE, ROTATION, TERMS_OF_DIRECTION, Unknowns
 from tiepoint.geometry.lens import IS_FISHEYE
@@ -24,16 +25,33 @@ class Estimate:
     points: Points
     slot_of_point: Integers  # the batch and lane as one number; -1 for a point that is left as it was
 
+    @staticmethod
+    def of(scene: Scene, batches: Batches, held_points: Mask, *, has_pull: bool) -> "Estimate":
+        """The scene's own values, with residuals yet to be computed."""
+        real, slot_of_point = batches.length > 0, np.full(len(scene.points), -1)
+        slot_of_point[batches.point[real]] = np.flatnonzero(real)
+        points = Points(
+            positions=aligned_zeros(len(real), 3, LANES),
+            squared=aligned_zeros(batches.photo.size),
+            movable=(real & ~held_points[batches.point]).astype(float),
+            pull=aligned_zeros(len(real) * has_pull, 6, LANES),
+        )
+        points.positions[:] = scene.points.take(batches.point, axis=0).mT
+        rotations, translations = scene.cam_from_world[:, :, :3], scene.cam_from_world[:, :, 3:]
+        centres = -np.linalg.solve(rotations, translations)[..., 0]  # exact even where a rotation was rounded
+        return Estimate(scene, rotations, centres, scene.lenses, points, slot_of_point)
+
     def positions(self, points: Integers) -> Floats:
         slots = self.slot_of_point[points, None]
         moved = self.points.positions.take(slots // LANES * 3 * LANES + slots % LANES + LANES * np.arange(3))
         return np.where(slots >= 0, moved, self.start.points.take(points, axis=0))
 
     def with_cameras_moved(self, unknowns: Unknowns, step: Floats) -> "Estimate":
-        step = np.vstack([step, np.zeros(step.shape[1])])  # the last row is that of NO_NODE
-        poses, lenses = step[unknowns.photo_node], self.lenses.copy()
-        columns = unknowns.camera_offset[:, None] + np.arange(len(unknowns.directions))
-        lenses[:, :IS_FISHEYE] += step[unknowns.camera_node[:, None], columns] @ TERMS_OF_DIRECTION[unknowns.directions]
+        padded = np.zeros((len(step) + 1, step.shape[1] + 1))  # with a last row for NO_NODE
+        padded[:-1, :-1] = step
+        poses, lenses = padded[unknowns.photo_node], self.lenses.copy()
+        by_column = padded[unknowns.camera_node[:, None], unknowns.entries_of(slice(None))]
+        lenses[:, :IS_FISHEYE] += by_column @ TERMS_OF_DIRECTION[unknowns.directions]
         rotations = self.rotations @ rotations_from_vectors(poses[:, ROTATION])
         # Along a screw and not a straight line, so that photos that turn together keep their places among themselves.
         shifts = poses[:, CENTRE] - np.cross(poses[:, ROTATION], poses[:, CENTRE]) / 2

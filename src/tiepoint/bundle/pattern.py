@@ -5,12 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tiepoint.arrays import Integers
+from tiepoint.bundle.lanes import LANES, unsigned
 from tiepoint.bundle.tracks import Tracks
-from tiepoint.bundle.unknowns import NO_NODE, Unknowns
+from tiepoint.bundle.unknowns import NO_NODE, POSE_SIZE, Unknowns
+from tiepoint.errors import InputError
 from tiepoint.geometry.graphs import unique_edges, unique_pairs
 from tiepoint.jit import inlined, kernel
 from tiepoint.parallel import run_ranges
 
+MAX_SYSTEM_GIGABYTES = 4  # elimination takes up to twice as much again
 MAX_NODES_TAKEN_AS_DENSE = 32
 MIN_PHOTOS_OF_HUB = 32  # a camera that more photos share goes last, since it would pull them all into one band
 
@@ -30,6 +33,14 @@ class Pattern(NamedTuple):
 def block_at(pattern: Pattern, row: Any, column: Any) -> Any:
     """The number of a block with `row <= column`. From Python it takes arrays too."""
     return pattern.table[pattern.table_origin[row, (column >= pattern.first_hub) * 1] + column]
+
+
+def check_size(block_count: int, block_entries: int) -> None:
+    if block_count * block_entries * 8 > MAX_SYSTEM_GIGABYTES * 1e9:
+        raise InputError(
+            f"{block_count:,} or more pairs of photos share points, which would take over {MAX_SYSTEM_GIGABYTES} GB. "
+            "Split the longest tracks, or keep fewer of the photos that show the same view."
+        )
 
 
 def order_nodes(unknowns: Unknowns, tracks: Tracks, prior_edges: Integers) -> tuple[Unknowns, Pattern]:
@@ -79,6 +90,7 @@ def _edges(unknowns: Unknowns, tracks: Tracks) -> Integers:
 def _photo_pairs(tracks: Tracks, start: int, stop: int) -> Integers:
     keys = np.full(1 << (64 * len(tracks.per_photo)).bit_length(), -1)
     while not _hash_pairs(tracks.starts[start : stop + 1], tracks.photo, keys):
+        check_size(len(keys) // 3, POSE_SIZE * LANES)
         keys = np.full(4 * len(keys), -1)
     return keys[keys >= 0]
 
@@ -90,7 +102,7 @@ def _hash_pairs(starts: Integers, photos: Integers, keys: Integers) -> bool:
     for point in range(len(starts) - 1):
         for one in range(starts[point] + 1, starts[point + 1]):
             for other in range(starts[point], one):
-                first, second = np.int64(photos[np.uint64(one)]), np.int64(photos[np.uint64(other)])
+                first, second = np.int64(photos[unsigned(one)]), np.int64(photos[unsigned(other)])
                 key = min(first, second) << 32 | max(first, second)
                 slot = np.uint64(key) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(34) & mask
                 while keys[slot] != key:

@@ -93,7 +93,8 @@ def place_by_priors(problem: BundleProblem, *, from_afar: bool) -> None:
     if not prior_cost(problem.priors, placed) < prior_cost(problem.priors, start):
         return
     points.positions[:] = placed.linear @ points.positions + placed.shift[:, None]
-    problem.restart(replace(problem.current, rotations=placed.rotations, centres=placed.centres))
+    left_out = problem.current.start.transformed(np.column_stack([placed.linear, placed.shift]))  # goes along
+    problem.restart(replace(problem.current, start=left_out, rotations=placed.rotations, centres=placed.centres))
 
 
 def _laid_over(start: _Placed, priors: list[BoundPrior]) -> _Placed:

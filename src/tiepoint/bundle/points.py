@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from tiepoint.arrays import Floats
 from tiepoint.bundle.batches import Batches
-from tiepoint.bundle.lanes import LANES, aligned_zeros, borrowed, numbers3, store_all, vector, vectors3, zero
-from tiepoint.bundle.projection import ROW_SIZE, pose_in, project_row, row_results
+from tiepoint.bundle.lanes import LANES, aligned_zeros, borrowed, store_all, vector, vectors3, zero
+from tiepoint.bundle.projection import ROW_SIZE, poses_of_row, project_row, row_results
 from tiepoint.bundle.weighting import Loss, weigh
 from tiepoint.geometry.algebra import Matrix3, Vector3, add, dot, multiply, multiply_transposed, scaled, subtract
 from tiepoint.jit import inlined, jitable, kernel
@@ -17,6 +17,7 @@ from tiepoint.simd import Vector, mask_bits, maximum, sqrt, store, total, where
 
 MAX_RECESSION = 0.75  # the share of its inverse depth that a point may lose in one step
 MIN_PARALLAX_RAD = 1e-6  # no pixel tells a point with less from one at infinity, and it could never come back
+MIN_CARRY = 0.03  # as a share of the depth
 MAX_SHORTENINGS = 3
 
 
@@ -120,8 +121,15 @@ def move_points(
         position = vectors3(old.positions, 3 * LANES * batch, LANES)
         weigh(loss, old.squared, first_row * LANES, rows * LANES, scratch.weights)
         behind, from_centre = _project(batches, batch, views, position, new, scratch)
-        if mask_bits(behind > 0):
-            position = _kept_in_front(batches, batch, old_views, views, old, new)
+        # After a long step a point may do better to start where one of its cameras has carried it.
+        carried = _carried(batches, first_row + rows // 2, old_views, views, position)
+        way = scaled(subtract(carried, position), vector(old.movable, batch * LANES))
+        if max_steps and mask_bits(dot(way, way) > MIN_CARRY**2 * dot(from_centre, from_centre)):
+            staying = _weighted_cost(new, batch, position, scratch, first_row, rows)
+            carried_behind, _ = _project(batches, batch, views, add(position, way), new, scratch)
+            fits = _weighted_cost(new, batch, add(position, way), scratch, first_row, rows) < staying
+            goes = (carried_behind < behind) | (carried_behind == behind) & fits
+            position = add(position, scaled(way, where(goes, zero() + 1, 0)))
             behind, from_centre = _project(batches, batch, views, position, new, scratch)
         for done in range(max_steps):
             if done:
@@ -144,21 +152,13 @@ def move_points(
         store_all(new.positions, 3 * LANES * batch, LANES, position)
 
 
-@jitable
-def _kept_in_front(batches: Batches, batch: int, old_views: Floats, views: Floats, old: Points, new: Points) -> Vector3:
-    """The batch's points, with any that a camera has overtaken carried along: from behind there is no return."""
-    for lane in range(LANES):
-        start = point = numbers3(old.positions, 3 * LANES * batch + lane, LANES)
-        for row in range(batches.starts[batch], batches.starts[batch + 1]):
-            photo = batches.photo[row, lane]
-            rotation, centre = pose_in(views, photo)
-            if old.movable[batch, lane] and dot(rotation[2], subtract(point, centre)) <= 0:
-                old_rotation, old_centre = pose_in(old_views, photo)
-                in_camera = multiply(old_rotation, subtract(start, old_centre))
-                if in_camera[2] > 0:
-                    point = add(centre, multiply_transposed(rotation, in_camera))
-        new.positions[batch, 0, lane], new.positions[batch, 1, lane], new.positions[batch, 2, lane] = point
-    return vectors3(new.positions, 3 * LANES * batch, LANES)
+@inlined
+def _carried(batches: Batches, row: int, old_views: Floats, views: Floats, position: Vector3) -> Vector3:
+    (old_rotation, old_centre), (rotation, centre) = (
+        poses_of_row(batches, row, old_views),
+        poses_of_row(batches, row, views),
+    )
+    return add(centre, multiply_transposed(rotation, multiply(old_rotation, subtract(position, old_centre))))
 
 
 @jitable

@@ -63,13 +63,13 @@ def _node_of(unknowns: Unknowns, kind: str) -> Integers:
 def _by_node(dependence: Dependence, unknowns: Unknowns) -> Floats:
     """The derivatives by the entries of the node."""
     jacobians = dependence.jacobians
-    by_node = np.zeros((*jacobians.shape[:2], unknowns.free.shape[1]))
+    by_node = np.zeros((*jacobians.shape[:2], unknowns.free.shape[1] + 1))
     if dependence.kind == "camera":
-        columns = unknowns.camera_offset[dependence.rows, None] + np.arange(len(unknowns.directions))
+        columns = unknowns.entries_of(dependence.rows)
         np.put_along_axis(by_node, columns[:, None], jacobians[..., unknowns.directions], axis=2)
     else:
         by_node[..., : jacobians.shape[2]] = jacobians
-    return by_node
+    return by_node[..., :-1]
 
 
 def _squared(residuals: Floats) -> Floats:

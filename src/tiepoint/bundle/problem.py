@@ -32,12 +32,18 @@ from tiepoint.geometry.pose import poses_from
 from tiepoint.parallel import run
 from tiepoint.scene.scene import Scene
 
-POINT_DAMPING_SHARE, MIN_POINT_DAMPING = 1e-2, 1e-12
-MAX_POINT_STEPS = 5
+POINT_DAMPING_SHARE = 1e-2  # of the cameras' damping: a point checks its own steps
+MIN_POINT_DAMPING = 1e-12
+MAX_POINT_STEPS = 5  # for each step of the cameras
+
+# Where tracks are long the matrix is most of an iteration's work, and after a small, good step it serves again.
+MIN_PRODUCTS_TO_REUSE = 6  # for each observation
+MAX_GAIN_TO_REUSE = 0.1  # as a share of the cost
+MIN_QUALITY_TO_REUSE = 0.7  # the gain as a share of its prediction
 
 
 class BundleProblem:
-    """Holds the current estimate and one candidate. `loss` may be changed between runs of the driver."""
+    """Holds the current estimate and one candidate."""
 
     def __init__(
         self,
@@ -52,12 +58,9 @@ class BundleProblem:
         self.proceeds: Callable[[int, float], bool] = lambda iteration, cost: True
         pulled, tied = (_points_with_priors(scene, priors, ends) for ends in (1, 2))
         tracks = usable_tracks(scene, fixed_points | pulled)
-        self.behind, self.seen_photos, self.seen_points = (
-            tracks.behind,
-            tracks.per_photo > 0,
-            np.diff(tracks.starts) > 0,
-        )
+        self.behind, self.parts = tracks.behind, connected_parts(tracks)
         self.photo_observations, self.observation_count = tracks.per_photo, int(tracks.starts[-1])
+        self.seen_photos, self.seen_points = tracks.per_photo > 0, np.diff(tracks.starts) > 0
         if not self.observation_count:
             raise EstimationError(
                 f"Nothing to adjust: none of the {len(scene.points)} points lies in front of two photos that see "
@@ -67,26 +70,19 @@ class BundleProblem:
         tied &= self.seen_points & ~fixed_points
         unknowns = choose_unknowns(scene, self.seen_photos, fixed_poses, free_directions, tied)
         self.unknowns, pattern = order_nodes(unknowns, tracks, prior_edges(priors, unknowns))
-        self.parts = connected_parts(tracks)
         self.batches = batches = make_batches(scene, tracks, self.unknowns.photo_node)
         self.layout, self.system = make_layout(self.unknowns), System.empty(pattern, self.unknowns.free)
         self.pieces = cut_pieces(batches, pattern, self.layout)
 
-        real = batches.length > 0
-        slot_of_point = np.full(len(scene.points), -1)
-        slot_of_point[batches.point[real]] = np.flatnonzero(real)
-        self.tied_slots, self.tied_nodes = slot_of_point[tied], self.unknowns.point_node[tied]
-        movable = (real & ~(fixed_points | tied)[batches.point]).astype(float)
-        pull = aligned_zeros(len(real) if pulled.any() else 0, 6, LANES)
-        points, self._spare = (
-            Points(aligned_zeros(len(real), 3, LANES), aligned_zeros(batches.photo.size), movable, pull)
-            for _ in range(2)
+        self.current = self.candidate = Estimate.of(scene, batches, fixed_points | tied, has_pull=bool(pulled.any()))
+        self.tied_slots, self.tied_nodes = self.current.slot_of_point[tied], self.unknowns.point_node[tied]
+        points = self.current.points
+        self._spare = points._replace(
+            positions=aligned_zeros(*points.positions.shape), squared=aligned_zeros(len(points.squared))
         )
-        points.positions[:] = scene.points.take(batches.point, axis=0).mT
-        rotations, translations = scene.cam_from_world[:, :, :3], scene.cam_from_world[:, :, 3:]
-        centres = -np.linalg.solve(rotations, translations)[..., 0]  # exact even where a rotation was rounded
-        self.current = self.candidate = Estimate(scene, rotations, centres, scene.lenses, points, slot_of_point)
-        self._cost = math.nan
+        products = np.square(batches.length, dtype=float).sum() / 2
+        self._tracks_are_long = products > MIN_PRODUCTS_TO_REUSE * self.observation_count
+        self._cost, self._reuses_matrix = math.nan, False
         self.restart(self.current)
         if not math.isfinite(self._cost):
             raise InputError("The scene's reprojection errors are too large to compute. Check its units and poses.")
@@ -102,41 +98,46 @@ class BundleProblem:
         self.accept()
 
     def set_loss(self, loss: Loss) -> None:
-        self.loss = loss
-        self._cost = self.cost_of(self.current)
-
-    def cost_of(self, estimate: Estimate) -> float:
-        costs = run(lambda piece: self._piece_cost(piece, estimate.points), self.pieces)
-        return sum(costs) + prior_cost(self.priors, estimate)
+        self.loss, self._reuses_matrix = loss, False
+        costs = run(lambda piece: self._piece_cost(piece, self.current.points), self.pieces)
+        self._cost = sum(costs) + prior_cost(self.priors, self.current)
 
     def linearise(self) -> float:
+        """The work waits for `propose`, since eliminating the points depends on the damping."""
         return self._cost
 
-    def build_system(self, point_damping: Damping, prior_weight: float = 1.0) -> float:
-        """Returns what the points alone could gain."""
-        estimate, views = self.current, self.views_of(self.current)
+    def fill(self, system: System, point_damping: Damping, prior_weight: float = 1.0) -> float:
+        """Linearise at the current estimate. Returns what the points alone could gain."""
+        estimate = self.current
         set_pull_on_points(self.priors, estimate, prior_weight)
-        common = views, estimate.points, self.loss
-        gain = eliminate_points(self.batches, self.pieces, *common, point_damping, self.layout, self.system)
+        views, points, loss = self.views_of(estimate), estimate.points, self.loss
+        gain = eliminate_points(self.batches, self.pieces, views, points, loss, point_damping, self.layout, system)
         if len(self.tied_slots):
-            add_tied_points(self.tied_slots, self.tied_nodes, self.batches, *common, self.layout, self.system)
-        add_priors(self.priors, estimate, self.unknowns, self.system, prior_weight)
+            add_tied_points(self.tied_slots, self.tied_nodes, self.batches, views, points, loss, self.layout, system)
+        add_priors(self.priors, estimate, self.unknowns, system, prior_weight)
         return gain
 
     def propose(self, damping: float) -> tuple[float, float]:
         point_damping = Damping(max(POINT_DAMPING_SHARE * damping, MIN_POINT_DAMPING), True)
-        gain = self.build_system(point_damping)
-        added_diagonal = damping * self.system.stiffness + 1e-100
-        if (step := self.solver.solve(added_diagonal)) is None:
-            return math.inf, math.inf
-        gain += float((step * (self.system.descent + added_diagonal * step)).sum()) / 2
+        reusing, self._reuses_matrix = self._reuses_matrix, False
+        system = self.system.without_matrix() if reusing else self.system
+        predicted = self.fill(system, point_damping)
+        if not reusing:
+            self._added_diagonal = damping * system.stiffness + 1e-100
+            if not self.solver.factor(self._added_diagonal):
+                return math.inf, math.inf
+        step = self.solver.solve(system.descent)
+        predicted += float((step * (system.descent + self._added_diagonal * step)).sum()) / 2
         moved, points = self.current.with_cameras_moved(self.unknowns, step), self.current.points
         if not (moved.lenses[:, (FX, FY)] > 0).all():
-            return math.inf, gain
+            return math.inf, predicted
         if len(self.tied_slots):
             points = points._replace(positions=points.positions.copy())
             points.positions.mT[np.divmod(self.tied_slots, LANES)] += step[self.tied_nodes, :3]
-        return self._evaluate(moved, points, point_damping, MAX_POINT_STEPS), gain
+        cost = self._evaluate(moved, points, point_damping, MAX_POINT_STEPS)
+        if self._tracks_are_long and not reusing:
+            self._reuses_matrix = MIN_QUALITY_TO_REUSE * predicted < self._cost - cost < MAX_GAIN_TO_REUSE * cost
+        return cost, predicted
 
     def accept(self) -> None:
         self._spare, self.current, self._cost = self.current.points, self.candidate, self._candidate_cost

@@ -6,7 +6,7 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.bundle.batches import Batches
-from tiepoint.bundle.lanes import LANES, Tile, number, numbers3, store_all, tile_at, transpose, vector, vectors3, zero
+from tiepoint.bundle.lanes import LANES, Tile, number, store_all, tile_at, transpose, vector, vectors3, zero
 from tiepoint.geometry.algebra import Matrix3, Vector3, multiply, multiply_transposed, scaled, subtract
 from tiepoint.geometry.lens import IS_FISHEYE, LENS_SIZE, Lens, perspective, to_pixel, to_plane
 from tiepoint.jit import inlined, jitable
@@ -32,19 +32,19 @@ def make_views(rotations: Floats, centres: Floats, lenses: Floats) -> Floats:
 
 
 @inlined
-def pose_in(views: Floats, photo: int) -> tuple[Matrix3, Vector3]:
-    """One photo's rotation and centre."""
-    at = photo * VIEW_SIZE
-    return (numbers3(views, at, 1), numbers3(views, at + 3, 1), numbers3(views, at + 6, 1)), numbers3(views, at + 9, 1)
+def poses_of_row(batches: Batches, row: int, views: Floats) -> tuple[Matrix3, Vector3]:
+    """Each lane's rotation and centre."""
+    pose, rest = _gather(views, batches.photo, row, 0), _gather(views, batches.photo, row, 8)
+    rotation = (pose[0], pose[1], pose[2]), (pose[3], pose[4], pose[5]), (pose[6], pose[7], rest[0])
+    return rotation, (rest[1], rest[2], rest[3])
 
 
 @inlined
 def project_row(batches: Batches, row: int, views: Floats, point: Vector3, scratch: Floats, offset: int) -> Projected:
     """Write residuals and their gradients by the point to `scratch`, from `offset` on."""
-    pose, rest = _gather(views, batches.photo, row, 0), _gather(views, batches.photo, row, 8)
+    rotation, centre = poses_of_row(batches, row, views)
     lens = _gather(views, batches.photo, row, 16) + _gather(views, batches.photo, row, 24)
-    rotation = (pose[0], pose[1], pose[2]), (pose[3], pose[4], pose[5]), (pose[6], pose[7], rest[0])
-    from_centre = subtract(point, (rest[1], rest[2], rest[3]))
+    from_centre = subtract(point, centre)
     point_in_cam = multiply(rotation, from_centre)
     if mask_bits(lens[IS_FISHEYE] > 0):
         store_all(scratch, offset, LANES, point_in_cam)

@@ -1,4 +1,4 @@
-"""The loss's scale through an adjustment: wide while the start is rough, then narrowing to suit the noise."""
+"""The course of an adjustment: a wide loss and short steps while the start is rough, then one that suits the noise."""
 
 import math
 from collections.abc import Callable
@@ -10,12 +10,14 @@ from tiepoint.bundle.problem import BundleProblem
 from tiepoint.bundle.weighting import Loss, total_cost
 from tiepoint.estimation.levenberg_marquardt import INTERRUPTED, Summary, minimise
 from tiepoint.estimation.losses import ABSOLUTE, CAUCHY, GEMAN_MCCLURE, HUBER, SOFT_L1, SQUARED, TUKEY
+from tiepoint.geometry.lens import FX
 
-INITIAL_DAMPING = 1e-5
+MIN_INITIAL_DAMPING = 1e-5
 # In standard deviations of one coordinate. Each keeps about 95% efficiency on Gaussian noise in two dimensions.
-SCALE_IN_SIGMAS = {SQUARED: 1.0, ABSOLUTE: 1.0, HUBER: 1.5, SOFT_L1: 1.5, CAUCHY: 2.55, GEMAN_MCCLURE: 4.1, TUKEY: 5.1}
+SCALE_IN_SIGMAS = {ABSOLUTE: 1.0, HUBER: 1.5, SOFT_L1: 1.5, CAUCHY: 2.55, GEMAN_MCCLURE: 4.1, TUKEY: 5.1}
 REDESCENDING = CAUCHY, GEMAN_MCCLURE, TUKEY
-SETTLED = 0.8  # a scale that shrinks less than this is final
+MIN_SCALE_SHARE = 0.4  # a given scale further below the one that suits the start is approached in stages
+SETTLED = 0.8  # noise that one step shrinks less than this is final
 
 
 def descend(
@@ -30,26 +32,37 @@ def descend(
     done, interrupted = 0, False
     initial_squared, initial_prior_cost = problem.current.points.squared, prior_cost(problem.priors, problem.current)
     problem.tolerance = tolerance
-    problem.proceeds = lambda iteration, cost: callback is None or callback(done + iteration, cost) not in (False,)
+    if callback:
+        problem.proceeds = lambda iteration, cost: (answer := callback(done + iteration, cost)) is None or bool(answer)
     if max_iterations:
         initial_squared = initial_squared.copy()
         place_by_priors(problem, from_afar=True)
 
-    stage_scale = math.inf
-    while (scale is None and loss != SQUARED) or loss in REDESCENDING:
-        previous, noise = stage_scale, rough_noise(problem)
-        stage_scale = SCALE_IN_SIGMAS[loss] * noise if scale is None else max(scale, noise)
-        if stage_scale == scale or stage_scale > SETTLED * previous or done + 1 >= max_iterations or interrupted:
-            break
-        problem.set_loss(Loss(loss, stage_scale))
-        interrupted = minimise(problem, 1, tolerance, INITIAL_DAMPING).stop == INTERRUPTED
-        done += 1
+    noise, previous = rough_noise(problem), math.inf
+    is_rough = loss in REDESCENDING and scale is not None and scale < MIN_SCALE_SHARE * SCALE_IN_SIGMAS[loss] * noise
+    if is_rough or (scale is None and loss != SQUARED):
+        # Cauchy's loss stands in for those that would let go of a photo that lags behind the rest.
+        stage_loss = CAUCHY if loss in REDESCENDING else loss
+        while noise < SETTLED * previous and done + 1 < max_iterations and not interrupted:
+            problem.set_loss(Loss(stage_loss, SCALE_IN_SIGMAS[stage_loss] * noise))
+            interrupted = minimise(problem, 1, tolerance, _damping(problem, noise)).stop == INTERRUPTED
+            done, previous, noise = done + 1, noise, rough_noise(problem)
 
-    problem.set_loss(Loss(loss, scale or (1.0 if loss == SQUARED else stage_scale)))
-    summary = minimise(problem, 0 if interrupted else max_iterations - done, tolerance, INITIAL_DAMPING)
+    problem.set_loss(Loss(loss, scale or (1.0 if loss == SQUARED else SCALE_IN_SIGMAS[loss] * noise)))
+    summary = minimise(problem, 0 if interrupted else max_iterations - done, tolerance, _damping(problem, noise))
     if max_iterations:
         place_by_priors(problem, from_afar=False)
     initial_cost = total_cost(problem.loss, initial_squared) + initial_prior_cost
-    return Summary(
-        initial_cost, problem.linearise(), done + summary.iterations, INTERRUPTED if interrupted else summary.stop
+    stop = INTERRUPTED if interrupted else summary.stop
+    return Summary(initial_cost, problem.linearise(), done + summary.iterations, stop)
+
+
+def _damping(problem: BundleProblem, noise: float) -> float:
+    """A linear model is off by the square of the angles by which the rays miss."""
+    sigmas = problem.current.start.sigmas
+    miss_rad = (
+        noise
+        * (1 if sigmas is None else sigmas[:: len(sigmas) // 100 + 1].mean())
+        / problem.current.lenses[:, FX].mean()
     )
+    return max(float(miss_rad**2 / 2), MIN_INITIAL_DAMPING)

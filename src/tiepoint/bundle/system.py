@@ -7,7 +7,7 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.bundle.lanes import aligned_zeros, whole_vectors
-from tiepoint.bundle.pattern import Pattern, block_at
+from tiepoint.bundle.pattern import Pattern, block_at, check_size
 from tiepoint.bundle.unknowns import NO_NODE
 
 
@@ -23,8 +23,14 @@ class System:
 
     @classmethod
     def empty(cls, pattern: Pattern, free: Mask) -> "System":
-        blocks = aligned_zeros(len(pattern.rows), free.shape[1], whole_vectors(free.shape[1]))
+        width, stride = free.shape[1], whole_vectors(free.shape[1])
+        check_size(len(pattern.rows), width * stride)
+        blocks = aligned_zeros(len(pattern.rows), width, stride)
         return cls(pattern, free, blocks, np.zeros(free.shape), np.zeros(free.shape))
+
+    def without_matrix(self) -> "System":
+        """A system like this one that gathers only the descent."""
+        return System(self.pattern, self.free, self.blocks[:0], np.zeros(self.free.shape), np.zeros(self.free.shape))
 
     def clear(self) -> None:
         for array in self.blocks, self.descent, self.stiffness:
@@ -43,6 +49,8 @@ class System:
                 self._add_blocks(block_at(self.pattern, first[kept], second[kept]), normals[kept, rows, columns])
 
     def _add_blocks(self, blocks: Integers, values: Floats) -> None:
+        if not len(self.blocks):
+            return
         _, width, stride = self.blocks.shape
         within = np.arange(values.shape[1])[:, None] * stride + np.arange(values.shape[2])
         np.add.at(

@@ -11,6 +11,7 @@ from functools import cache
 import numpy as np
 
 from tiepoint.arrays import Integers, Mask
+from tiepoint.bundle.lanes import LANES
 from tiepoint.geometry.camera import lens_from_params
 from tiepoint.geometry.lens import FX, FY, TERMS
 from tiepoint.scene.scene import Scene
@@ -44,6 +45,10 @@ class Unknowns:
         """For each photo, its camera's node if that is another than its own."""
         return np.where(self.camera_offset == 0, self.camera_node, NO_NODE)[self.camera_of_photo]
 
+    def entries_of(self, cameras: Integers | slice) -> Integers:
+        """Where each intrinsic column lies in these cameras' nodes. One past the end stands for none."""
+        return np.minimum(self.camera_offset[cameras, None] + np.arange(len(self.directions)), self.free.shape[1])
+
     def reordered(self, order: Integers) -> "Unknowns":
         rank = np.append(np.argsort(order), NO_NODE)
         nodes = {name: rank[getattr(self, name)] for name in ("photo_node", "camera_node", "point_node")}
@@ -55,10 +60,12 @@ def choose_unknowns(scene: Scene, seen: Mask, fixed_poses: Mask, free_directions
     camera_of_photo = scene.camera_of_photo
     users = np.bincount(camera_of_photo[seen], minlength=len(scene.cameras))
     free_directions = free_directions & (users > 0)[:, None]
-    directions = np.flatnonzero(free_directions.any(axis=0))
+    popularity = free_directions.sum(axis=0)
+    directions = np.argsort(-popularity, kind="stable")[: np.count_nonzero(popularity)]
     free_columns, calibrated = free_directions[:, directions], free_directions.sum(axis=1) > 0
-    own = calibrated & (users == 1)
-    own &= 4 * own.sum() > seen.sum()  # a few such cameras are not worth widening every node for
+    columns_needed = (free_columns * np.arange(1, len(directions) + 1)).max(axis=1, initial=0)
+    width = _best_width(columns_needed[calibrated & (users == 1)], int(seen.sum()), len(directions))
+    own = calibrated & (users == 1) & (POSE_SIZE + columns_needed <= width)
     shared = calibrated & ~own
 
     has_node = np.concatenate([seen & (~fixed_poses | calibrated[camera_of_photo]), shared, tied_points])
@@ -68,11 +75,18 @@ def choose_unknowns(scene: Scene, seen: Mask, fixed_poses: Mask, free_directions
     owners = seen & own[camera_of_photo]
     camera_node[camera_of_photo[owners]] = photo_node[owners]
 
-    width = POSE_SIZE + len(directions) if own.any() else max(POSE_SIZE, len(directions))
     free = np.zeros((has_node.sum(), width), bool)
     free[photo_node[seen & ~fixed_poses], :POSE_SIZE] = True
     free[point_node[tied_points], :3] = True
     camera_offset = POSE_SIZE * own
-    columns = camera_offset[calibrated, None] + np.arange(len(directions))
-    free[camera_node[calibrated, None], columns] = free_columns[calibrated]
+    cameras, columns = np.nonzero(free_columns)
+    free[camera_node[cameras], camera_offset[cameras] + columns] = True
     return Unknowns(directions, photo_node, camera_node, camera_offset, point_node, free, camera_of_photo)
+
+
+def _best_width(columns_needed: Integers, photo_count: int, column_count: int) -> int:
+    """Wider nodes take in more of the cameras that have one photo, but make every product of two nodes dearer."""
+    widths = np.arange(max(POSE_SIZE, column_count), POSE_SIZE + column_count + 1)
+    nodes = photo_count + (POSE_SIZE + columns_needed > widths[:, None]).sum(axis=1)
+    vectors = widths + 2 * np.maximum(widths - LANES, 0)
+    return int(widths[np.argmin(nodes**2 * (vectors + 3))])

@@ -9,6 +9,8 @@ from tiepoint.bundle.lanes import number
 from tiepoint.estimation.losses import ABSOLUTE, CAUCHY, GEMAN_MCCLURE, HUBER, SOFT_L1, SQUARED, TUKEY, rho
 from tiepoint.jit import inlined, jitable, kernel
 
+_GROUP = 8
+
 
 class Loss(NamedTuple):
     code: int
@@ -43,8 +45,14 @@ def _weigh(code: int, scale: float, squared: Floats, start: int, count: int, wei
 
 @kernel
 def total_cost(loss: Loss, squared: Floats) -> float:
-    cost = 0.0
-    for index in range(len(squared)):
+    cost, grouped = 0.0, len(squared) // _GROUP * _GROUP if loss.code == CAUCHY else 0
+    for start in range(0, grouped, _GROUP):  # ρ(a) + ρ(b) = ρ(a + b + ab/scale²), which saves most of the logarithms
+        joint = 0.0
+        for index in range(_GROUP):
+            value = number(squared, start + index)
+            joint = joint * (1 + value / loss.scale**2) + value
+        cost += rho(CAUCHY, joint, loss.scale)[0]
+    for index in range(grouped, len(squared)):
         cost += rho(loss.code, squared[index], loss.scale)[0]
     return cost / 2
 
