@@ -1,7 +1,7 @@
 """Race `tiepoint reconstruct` against COLMAP on a folder of photos: time, memory and accuracy.
 
 tiepoint gets no options, and its time is the whole command's. COLMAP is told about a shared camera and the order of
-frames, and its time leaves out starting Python. Both models are scored by pycolmap, over points seen three times or more.
+frames, and its time leaves out starting Python. pycolmap scores both, over points seen three times or more.
 """
 
 import argparse

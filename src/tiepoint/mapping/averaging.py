@@ -10,7 +10,7 @@ from tiepoint.jit import kernel
 # Huber's loss is convex, so it closes a loop however far it has drifted; Cauchy's then lets go of false edges.
 LOSSES = [HUBER] * 4 + [CAUCHY] * 4
 MAX_DENSE_NODES = 400
-NEGLIGIBLE_WEIGHT = 1e-4  # edges below it are left out of the solve, where false ones would fill the factor in
+NEGLIGIBLE_WEIGHT = 1e-4  # edges below it are left out of the solve
 
 
 def average_differences(edges: Integers, differences: Floats, sigmas: Floats, trust: Floats) -> Floats:
@@ -42,16 +42,32 @@ def solve_differences(edges: Integers, differences: Floats, weights: Floats) -> 
             for each in differences.T * weights
         ]
     )
-    rows, columns = np.r_[0, first, second, first, second], np.r_[0, first, second, second, first]
-    entries = np.r_[1, weights, weights, -weights, -weights]
-    if node_count <= MAX_DENSE_NODES:
-        laplacian = np.bincount(rows * node_count + columns, entries, node_count**2)
-        return np.linalg.solve(laplacian.reshape(node_count, node_count), pulls)
-    from scipy.sparse import csc_array  # slow to import, and small jobs do without
-    from scipy.sparse.linalg import splu
+    if node_count > MAX_DENSE_NODES:
+        return _solve_sparse(edges, weights, pulls)
+    entries, (rows, columns) = _laplacian(edges, weights)
+    return np.linalg.solve(np.bincount(rows * node_count + columns, entries).reshape(node_count, node_count), pulls)
 
-    laplacian = csc_array((entries, (rows, columns)))
-    return splu(laplacian, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True}).solve(pulls)
+
+def _laplacian(edges: Integers, weights: Floats) -> tuple[Floats, tuple[Integers, Integers]]:
+    """Entries, which add up, and their rows and columns."""
+    first, second = edges.T
+    rows, columns = np.r_[0, first, second, first, second], np.r_[0, first, second, second, first]
+    return np.r_[1, weights, weights, -weights, -weights], (rows, columns)
+
+
+def _solve_sparse(edges: Integers, weights: Floats, pulls: Floats) -> Floats:
+    """Conjugate gradients, on a factor of the edges in triangles. False edges join far places and would fill it in."""
+    from scipy.sparse import csc_array  # slow to import, and small jobs do without
+    from scipy.sparse.linalg import LinearOperator, cg, splu
+
+    laplacian = csc_array(_laplacian(edges, weights))
+    links = (laplacian < 0).T
+    is_local = (links[edges[:, 0]] * links[edges[:, 1]]).sum(axis=1) > 0
+    is_local |= heaviest_forest(edges, weights, len(pulls))
+    local = csc_array(_laplacian(edges[is_local], weights[is_local]))
+    factor = splu(local, "MMD_AT_PLUS_A", diag_pivot_thresh=0, options={"SymmetricMode": True})
+    inverse = LinearOperator(laplacian.shape, factor.solve)
+    return np.column_stack([cg(laplacian, each, rtol=1e-4, maxiter=200, M=inverse)[0] for each in pulls.T])
 
 
 @kernel

@@ -61,11 +61,12 @@ def complete_tracks(scene: Draft, graph: ViewGraph, features: Sequence[Features]
 
     def seek_in(place: int) -> Integers:
         photo, own = photo_ids[place], features[photo_ids[place]]
-        is_sought = np.zeros(len(scene.points), bool)
-        for neighbour in neighbours[place] if len(own.descriptors) else ():
-            is_sought[seen_in[neighbour]] = True
-        is_sought[seen_in[place]] = False
-        sought = np.flatnonzero(is_sought)
+        if not len(own.descriptors):
+            return np.empty((0, 2), np.int32)
+        # The photo's own points get odd keys, so each of them ends its run of equal points and is not sought.
+        keys = np.sort(np.concatenate([2 * seen_in[place] + 1, *(2 * seen_in[each] for each in neighbours[place])]))
+        last_keys = keys[np.diff(keys >> 1, append=-1) != 0]
+        sought = last_keys[last_keys % 2 == 0] >> 1
         columns, rows = keypoints.sizes[photo] // CELL_PX + 1
         x, y = (own.keypoints[:, :2] // CELL_PX).astype(int).clip(0, [columns - 1, rows - 1]).T
         cells = y * columns + x

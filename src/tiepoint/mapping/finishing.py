@@ -25,6 +25,7 @@ TOLERANCES = 0.75
 # A very large scene keeps its longest tracks, evenly spread: the rest would add gigabytes and no accuracy.
 MAX_OBSERVATIONS, MIN_OBSERVATIONS_PER_PHOTO = 4_000_000, 1000
 OUTLIER_SIGMAS, MIN_OUTLIER_PX = 8.0, 1.0
+FINAL_TOLERANCE = 1e-5  # the slow bend of a long chain of photos costs next to nothing
 MIN_SIGMA_FACTOR = 1e-3  # exact data still gets positive sigmas
 
 
@@ -47,9 +48,13 @@ def polish(scene: Draft, graph: ViewGraph, photos: Sequence[Photo]) -> Draft:
     """Sharper observations may show more lens terms. Those, and slow bends of the scene, are settled on a spread."""
     spread = refine(scene.select_points(_spread_points(scene, graph)), photos)
     factor = _sigma_factor(spread)
-    spread = choose_lenses(refine(replace(spread, sigmas=spread.sigmas * factor), photos, tolerance=1e-4), photos)
+    spread = choose_lenses(
+        refine(replace(spread, sigmas=spread.sigmas * factor), photos, tolerance=FINAL_TOLERANCE), photos
+    )
     scene = replace(scene, cameras=spread.cameras, cam_from_world=spread.cam_from_world, sigmas=scene.sigmas * factor)
-    return refine(refine(scene, photos, points_only=True, max_iterations=3), photos, tolerance=3e-4)
+    return refine(
+        refine(scene, photos, points_only=True, max_iterations=3), photos, max_iterations=10, tolerance=FINAL_TOLERANCE
+    )
 
 
 def published(scene: Draft, keypoints: Keypoints, photos: Sequence[Photo]) -> Scene:

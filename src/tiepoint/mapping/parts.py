@@ -22,21 +22,30 @@ def overlapping_parts(graph: ViewGraph, photos_per_part: int) -> list[Mask]:
     count = graph.keypoints.photo_count
     neighbours = neighbour_sets(graph.edges, count)
 
-    def outward_from(start: int, members: list[int]) -> list[int]:
-        unseen, order = set(members) - {start}, [start]
-        for photo in order:
-            order += sorted(found := neighbours[photo] & unseen)
-            unseen -= found
-        return order + sorted(unseen)
-
     def halved(members: list[int]) -> list[list[int]]:
         if len(members) <= photos_per_part:
             return [members]
-        order = outward_from(outward_from(members[0], members)[-1], members)
+        order = _outward(_outward(members[0], members, neighbours)[-1], members, neighbours)
         return halved(order[: len(order) // 2]) + halved(order[len(order) // 2 :])
 
     cores = halved(np.unique(graph.edges).tolist())
     return [np.isin(np.arange(count), list(set(core).union(*(neighbours[photo] for photo in core)))) for core in cores]
+
+
+def compact_part(graph: ViewGraph, size: int) -> Mask:
+    """The photos around the one with the most pairs."""
+    degrees = np.bincount(graph.edges.ravel(), minlength=graph.keypoints.photo_count)
+    order = _outward(int(degrees.argmax()), np.flatnonzero(degrees).tolist(), neighbour_sets(graph.edges, len(degrees)))
+    return np.isin(np.arange(len(degrees)), order[:size])
+
+
+def _outward(start: int, members: list[int], neighbours: list[set[int]]) -> list[int]:
+    """The members in breadth-first order, and then those that cannot be reached."""
+    unseen, order = set(members) - {start}, [start]
+    for photo in order:
+        order += sorted(found := neighbours[photo] & unseen)
+        unseen -= found
+    return order + sorted(unseen)
 
 
 def assemble(parts: Sequence[Draft], graph: ViewGraph, seed: int) -> Draft | None:

@@ -14,7 +14,7 @@ from tiepoint.mapping.global_poses import solve_poses
 from tiepoint.mapping.job import Job
 from tiepoint.mapping.lenses import choose_lenses
 from tiepoint.mapping.merging import merge_scenes
-from tiepoint.mapping.parts import assemble, overlapping_parts
+from tiepoint.mapping.parts import assemble, compact_part, overlapping_parts
 from tiepoint.mapping.refinement import refine
 from tiepoint.mapping.registration import register_photos
 from tiepoint.mapping.seeds import seed_pairs
@@ -30,6 +30,7 @@ from tiepoint.parallel import serial_blas
 GLOBAL_ROUGHNESS, REGISTERED_ROUGHNESS = (8.0, 2.0), (3.0,)
 MAX_GROWTH_ROUNDS = 20  # what lies further out is mapped as a piece of its own, and merged
 MIN_TRIANGULATED_SHARE = 0.1  # of the tracks: with less, the few that seem to have depth are errors
+PILOT_PHOTOS = 80  # mapped first, to calibrate a large capture
 MIN_PULL_RATIO = 3.0
 EXPLAINED_SHARE, MAX_SEEDS = 0.9, 3
 MAX_PASSES, RECALIBRATED_SHARE = 3, 0.1  # the change in the angle of view at which the poses are found afresh
@@ -88,6 +89,10 @@ def _seed_cores(job: Job) -> Iterator[Draft | None]:
 def global_core(job: Job) -> Draft | None:
     """The photos that global mapping places well. It is repeated if they show that the cameras were far off."""
     cameras, best = job.cameras, None
+    # A slightly wrong lens bends every pair the same way, and over hundreds of photos that adds up to whole turns.
+    if len(np.unique(job.graph.edges)) > 4 * PILOT_PHOTOS:
+        pilot = global_core(job.among(compact_part(job.graph, PILOT_PHOTOS)))
+        cameras = _current_cameras(job, pilot) if pilot else cameras
     for _ in range(MAX_PASSES):
         solved = solve_poses(job.graph, cameras, job.seed)
         if solved is None or (scene := _settle(job, *solved, GLOBAL_ROUGHNESS)) is None:

@@ -4,28 +4,42 @@ spanning tree of the edges whose cycles close (Lerman and Shi 2022).
 
 import numpy as np
 
-from tiepoint.arrays import Floats, Integers
-from tiepoint.estimation.losses import GEMAN_MCCLURE
+from tiepoint.arrays import Floats, Integers, Mask
+from tiepoint.estimation.losses import GEMAN_MCCLURE, HUBER
 from tiepoint.geometry.graphs import expand_ranges, heaviest_forest
 from tiepoint.geometry.rotation import rotation_angles_deg, rotations_from_vectors, vectors_from_rotations
 from tiepoint.mapping.averaging import robust_step
 
 CYCLE_ERROR_DEG = 5.0
 UNCHECKED_TRUST, REFUTED_TRUST = 0.2, 0.01  # of an edge in no triangle, and of one in none that closes
+SOUND_TRUST = 0.5
 LOSS_SCALES_DEG = (10, 10, 10, 5, 5, 5, 3, 3)
 TRIANGLES_AT_ONCE = 200_000
 
 
 def average_rotations(edges: Integers, relative: Floats, weights: Floats) -> Floats:
     """`cam_from_world` rotations of a connected graph whose edges hold `cam2_from_cam1`, lower node first."""
-    trust = weights * _cycle_trust(edges, relative)
+    cycle_trust = _cycle_trust(edges, relative)
+    trust = weights * cycle_trust
     tree = heaviest_forest(edges, trust, edges.max() + 1)
-    rotations = _chain(edges[tree], relative[tree])
-    for scale_deg in LOSS_SCALES_DEG:
-        residuals = vectors_from_rotations(_mismatch(edges, relative, rotations))
-        step = robust_step(edges, residuals, np.radians(scale_deg), trust, GEMAN_MCCLURE)
-        rotations = rotations @ rotations_from_vectors(step)
-    return rotations
+
+    def descended(rotations: Floats, used: Mask | slice, loss: int) -> Floats:
+        for scale_deg in LOSS_SCALES_DEG:
+            residuals = vectors_from_rotations(_mismatch(edges[used], relative[used], rotations))
+            step = robust_step(edges[used], residuals, np.radians(scale_deg), trust[used], loss)
+            rotations = rotations @ rotations_from_vectors(step)
+        return rotations
+
+    def cost(rotations: Floats) -> float:
+        return -trust @ (1 / (1 + (rotation_errors_deg(edges, relative, rotations) / LOSS_SCALES_DEG[0]) ** 2))
+
+    rotations = descended(_chain(edges[tree], relative[tree]), slice(None), GEMAN_MCCLURE)
+    is_sound = tree | (cycle_trust > SOUND_TRUST)
+    if rotation_errors_deg(edges, relative, rotations)[is_sound].max() < CYCLE_ERROR_DEG:
+        return rotations
+    # Sound edges that disagree close a long loop that has drifted, or join repeated structure. Forcing them to agree
+    # costs next to nothing in the first case and much in the second.
+    return min(rotations, descended(descended(rotations, is_sound, HUBER), slice(None), GEMAN_MCCLURE), key=cost)
 
 
 def rotation_errors_deg(edges: Integers, relative: Floats, rotations: Floats) -> Floats:
