@@ -1,6 +1,7 @@
 """Each export is read by other code, and its points are projected through its cameras onto its pixels."""
 
 import json
+import shutil
 
 import cv2
 import numpy as np
@@ -156,6 +157,17 @@ def test_masks_follow_the_pixels_and_are_on_all_frames(source, tmp_path):
     columns, pixels = tp.read_scene(folder / "model").pixels[3::4, 0], list(read_nerfstudio(tmp_path / "n"))[3][1]
     clear = np.abs(columns - 181) > 3
     np.testing.assert_array_equal(brightness(mask, pixels)[clear] > 127, columns[clear] > 181)
+
+
+def test_splat_keeps_transparency(source, tmp_path):
+    photos = shutil.copytree(source[0] / "photos", tmp_path / "photos")
+    cut_out = Image.open(photos / NAMES[2]).convert("RGBA")
+    cut_out.paste((0, 0, 0, 0), (0, 0, 150, 300))
+    cut_out.save(photos / NAMES[2])
+    tp.export_model(source[0] / "model", tmp_path, "splat", photos=photos)
+    alpha = np.asarray(Image.open(tmp_path / "images" / "photo.png").getchannel("A"))
+    np.testing.assert_array_equal(alpha, Image.open(tmp_path / "masks" / "photo.png"))
+    assert not alpha[:, :100].any() and alpha[:, 200:].all()
 
 
 def test_an_export_spares_other_files_and_the_originals(source, tmp_path):

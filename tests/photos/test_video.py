@@ -64,7 +64,8 @@ def test_damaged_frames_are_survived(tmp_path):
     assert chosen[-1] >= 110 and np.diff(chosen).max() <= 20
 
 
-def test_a_file_that_is_no_video(tmp_path):
+def test_a_file_that_is_no_video(tmp_path, capfd):
     (tmp_path / "a.mp4").write_text("notes")
     with pytest.raises(tp.InputError, match="not a video"):
         keyframes(tmp_path / "a.mp4")
+    assert not capfd.readouterr().err

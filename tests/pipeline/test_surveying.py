@@ -117,6 +117,25 @@ def test_control_with_a_wrong_mark_a_wrong_coordinate_and_a_missing_height(fligh
     np.testing.assert_allclose(misses(without), misses(result), atol=0.01)
 
 
+# Two points leave the roll to the photos. One leaves it to GPS, whose tilt is worth 0.2 m at the flight's height.
+@pytest.mark.parametrize(
+    ("labels", "has_gps", "max_miss_m"), [("g0 g2", False, 1.5), ("g0 g2 g3", False, 0.3), ("g4", True, 0.6)]
+)
+def test_the_least_control_that_places_a_model(flight, tmp_path, rng, labels, has_gps, max_miss_m):
+    if has_gps:
+        add_gps(flight, centres_of(POSES) + rng.normal(0, 0.2, (18, 3)) + (4, -3, 25))
+    gcp = write_control(tmp_path / "gcp.txt", [row for row in control_rows(rng) if row[6] in labels])
+    result = tp.reconstruct(flight, tmp_path / "out", gcp=gcp)
+    assert result.report["models"][0]["frame"]["scaled_by"] == "control"
+    assert misses(result).mean() < max_miss_m
+
+
+def test_control_in_the_wrong_zone_is_caught_by_gps(flight, tmp_path, rng):
+    add_gps(flight, centres_of(POSES))
+    with pytest.raises(tp.InputError, match="km from the photos"):
+        tp.reconstruct(flight, tmp_path / "out", gcp=write_control(tmp_path / "g", control_rows(rng), "EPSG:32718"))
+
+
 def dome_m(points):
     """How far the ground sags along its length, over 54 m."""
     centred = points - np.median(points, axis=0)

@@ -25,12 +25,13 @@ from tiepoint.scene.scene import Scene
 class Layout:
     model: str  # where the scene goes, in the format that this name stands for
     mask_name: str = "masks/{stem}.png"
+    keeps_alpha: bool = False  # which is the only mask that Inria's trainer reads
     halvings: int = 0  # 3 adds images_2, images_4 and images_8
 
 
 TRANSFORMS = "transforms.json"
 LAYOUTS = {
-    "splat": Layout("sparse/0", halvings=3),
+    "splat": Layout("sparse/0", keeps_alpha=True, halvings=3),
     "nerfstudio": Layout(TRANSFORMS),
     "openmvs": Layout("sparse", mask_name="images/{stem}.mask.png"),
     # These formats cannot hold a principal point or most distortions, so they need undistorted photos too.
@@ -52,11 +53,13 @@ def write_layout(layout: Layout, scene: Scene, photos: Sequence[Photo], folder: 
 
     def undistort(undistortion: Undistortion, index: int) -> None:
         pixels = undistortion.pixels(read_pixels(photos[index]))
+        if masks:
+            save(mask := undistortion.mask(read_mask(photos[index])), masks[index])
+            if layout.keeps_alpha and photos[index].has_alpha and names[index].endswith(".png"):
+                pixels = np.dstack([pixels, mask])
         save(pixels, f"images/{names[index]}")
         for level in range(1, layout.halvings + 1):
             save(pixels := halved(pixels), f"images_{2**level}/{names[index]}")
-        if masks:
-            save(undistortion.mask(read_mask(photos[index])), masks[index])
 
     def undistort_all_of(camera: int) -> Camera:
         undistortion = Undistortion.of(scene.cameras[camera])

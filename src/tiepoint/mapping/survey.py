@@ -13,6 +13,7 @@ from tiepoint.geometry.geodesy import LocalFrame, geodetic_from_crs
 from tiepoint.photos.photo import Photo
 
 Distance = tuple[str, str, float]  # between two photos or two marked points, in metres
+MAX_CONTROL_FROM_GPS_M = 5000.0
 MAX_CLIMB_FROM_ZERO_M = 20.0  # a height of exactly 0 is believed where another fix is within this
 
 
@@ -63,6 +64,9 @@ def make_survey(
     frame = LocalFrame.amid(point_places) if len(point_places) else None
     positions = dict(zip(surveyed, frame.from_geodetic(point_places), strict=False)) if frame else {}
 
+    if fixes and surveyed:
+        _check_near(fix_places, point_places)
+
     labels = {mark.label for mark in marks}
     return Survey(
         frame,
@@ -90,6 +94,16 @@ def _by_any_name(photos: Sequence[Photo]) -> dict[str, Photo | None]:
         for name in {path.name, path.stem}:
             shortened[name] = None if name in shortened else photo
     return shortened | {_spelling(photo.name): photo for photo in photos}
+
+
+def _check_near(fix_places: Floats, point_places: Floats) -> None:
+    """A wrong UTM zone fits the photos as well as the right one. Only GPS can tell."""
+    on_ground = LocalFrame.amid(point_places * (1, 1, 0)).from_geodetic(np.nan_to_num(fix_places) * (1, 1, 0))
+    if (gap_m := np.linalg.norm(on_ground, axis=1).min()) > MAX_CONTROL_FROM_GPS_M:
+        raise InputError(
+            f"The control points lie {gap_m / 1000:.0f} km from the photos' GPS. Check their reference system, "
+            "and that east comes before north; or pass --no-gps."
+        )
 
 
 def _check_inside(mark: Mark, photo: Photo) -> None:

@@ -50,7 +50,9 @@ def save_keyframes(video: Path, folder: Path, progress: Progress) -> None:
 def _frames(video: Path, progress: Progress) -> Iterator[_Frame]:
     """Every frame that can be decoded and is not blank."""
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # it would print a line for each damaged block
+    level = cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)
     capture = cv2.VideoCapture(str(video.resolve()), cv2.CAP_FFMPEG)
+    cv2.utils.logging.setLogLevel(level)
     capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
     total, number, failures = int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0, 0
     try:
@@ -66,7 +68,7 @@ def _frames(video: Path, progress: Progress) -> Iterator[_Frame]:
     finally:
         capture.release()
     if not number:
-        raise InputError(f"{video} is not a video that can be decoded. Give a folder of photos, or an H.264 MP4.")
+        raise InputError(f"{video} is cut off, or not a video that can be decoded. Give a folder of photos, or an MP4.")
     progress("Keyframes", number, number)
 
 
