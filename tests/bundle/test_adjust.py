@@ -96,6 +96,14 @@ def test_solvers_agree_on_a_long_shuffled_loop_with_any_number_of_threads(rng, c
     np.testing.assert_array_equal(alone.scene.points, exact.scene.points)
 
 
+def test_a_wide_system_is_factored_alike_by_any_number_of_threads(rng):
+    start = disturbed(make_scene(rng, ["RADIAL"] * 130, photos=130, points=3000, track=6), rng)
+    shared, alone = (tp.adjust(start, "squared", solver="cholesky", threads=threads) for threads in (None, 1))
+    assert shared.iterations < 6
+    assert shared.noise == pytest.approx(0.5, rel=0.05)
+    np.testing.assert_array_equal(shared.scene.points, alone.scene.points)
+
+
 def test_what_is_fixed_keeps_its_exact_value_and_the_input_is_untouched(rng):
     start = disturbed(make_scene(rng, ["OPENCV", "RADIAL"]), rng)
     before = copy.deepcopy(start)

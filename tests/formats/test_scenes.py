@@ -104,7 +104,8 @@ def test_a_write_that_would_change_the_geometry_is_refused(rng, name, camera, me
     assert not list(tmp_path.iterdir())
 
 
-def test_files_typed_from_each_formats_definition(tmp_path):
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_files_typed_from_each_formats_definition(newline, tmp_path):
     """A camera at the origin with f = 100 sees (1, 2, 10), which lies right of its axis and below it."""
     gain = 1 + 0.5 * 0.05 + 0.25 * 0.05**2
     files = {
@@ -115,7 +116,7 @@ def test_files_typed_from_each_formats_definition(tmp_path):
         "1\nother.jpg 100 1 0 0 0 0 0 0 0 0\n0\n\n0\n#the PLY files\n0\n",
     }
     for name, text in files.items():
-        (tmp_path / name).write_text("\ufeff" + text, encoding="utf-8", newline="\r\n")
+        (tmp_path / name).write_text("\ufeff" + text, encoding="utf-8", newline=newline)
         scene = tp.read_scene(tmp_path / name)
         assert scene.photo_count == 1
         assert scene.reprojection_errors()[0] < 1e-5
@@ -209,7 +210,7 @@ def test_damaged_rigs_raise_only_input_errors(rng, rig_model):
         ("1 1 1\n0 1 1 1\n0 0 0 0 0 0 9 0 0\n1 1 1\n", "line 2: a point's index must be whole and from 0 to 0, not 1"),
         ("1 1 1\n0 0 1 1\n0 0 0 0 0 0 9 0 0\n1 NaN 1\n", "line 4: a point's position must be finite"),
         ("1 1 1\n0 0 1,5 1\n", "line 2: '1,5' is not a number"),
-        ("", "line 1: too few numbers"),
+        ("1 1", "line 1: too few numbers"),
     ],
 )
 def test_errors_name_the_place(text, message, tmp_path):

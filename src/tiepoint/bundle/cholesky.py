@@ -28,10 +28,12 @@ from tiepoint.bundle.pattern import Pattern
 from tiepoint.bundle.system import System
 from tiepoint.errors import InputError
 from tiepoint.jit import inlined, jitable, kernel
+from tiepoint.parallel import run, thread_count
 from tiepoint.simd import store, total
 
 MAX_TILE_PRODUCTS_A_CALL = 10_000_000  # a fraction of a second, after which Python can hear Ctrl-C
 MAX_FACTOR_GIGABYTES = 8
+MIN_TILES_OF_WIDE_ROW, PANELS_OF_RUN = 64, 24
 
 
 class Envelope(NamedTuple):
@@ -76,14 +78,25 @@ class Cholesky:
             )
         self.system, self.envelope = system, envelope
         self.tiles = aligned_zeros(envelope.tile_count * TILE)
-        calls = 1 + int(envelope.tile_products / MAX_TILE_PRODUCTS_A_CALL)
-        self.panel_runs = list(pairwise(len(envelope.first) * call // calls for call in range(calls + 1)))
+        # Rows of a wide envelope are factored in short runs, whose work left of the run is shared among the threads.
+        panels = len(envelope.first)
+        self.is_wide = envelope.tile_count >= MIN_TILES_OF_WIDE_ROW * panels > 0
+        runs = max(int(envelope.tile_products / MAX_TILE_PRODUCTS_A_CALL), self.is_wide * panels // PANELS_OF_RUN, 1)
+        self.panel_runs = list(pairwise(panels * index // runs for index in range(runs + 1)))
 
     def factor(self, added_diagonal: Floats) -> bool:
         """False if the matrix is not positive definite."""
         self.tiles.fill(0)
         _scatter(self.system.pattern, self.system.blocks, added_diagonal, self.envelope, self.tiles)
-        return all(_factor(self.envelope, self.tiles, *panels) for panels in self.panel_runs)
+        return all(self._factor_run(*panels) for panels in self.panel_runs)
+
+    def _factor_run(self, start: int, stop: int) -> bool:
+        threads = thread_count() if self.is_wide else 1
+        run(
+            lambda first: _factor(self.envelope, self.tiles, first, stop, threads, 0, start),
+            range(start, start + threads),
+        )
+        return _factor(self.envelope, self.tiles, start, stop, 1, start, stop)
 
     def solve(self, right_side: Floats) -> Floats:
         """Solve with the factor, for a right side that has a row for each node."""
@@ -142,10 +155,11 @@ def _scatter(pattern: Pattern, blocks: Floats, added_diagonal: Floats, envelope:
 
 
 @kernel
-def _factor(envelope: Envelope, tiles: Floats, start: int, stop: int) -> bool:
+def _factor(envelope: Envelope, tiles: Floats, start: int, stop: int, step: int, left_end: int, right_end: int) -> bool:
+    """Factor the tiles from `left_end` up to `right_end` in a range of panels."""
     (_, first, origin), tiles = borrowed((envelope, tiles))
-    for panel in range(start, stop):
-        for other in range(first[panel], panel + 1):
+    for panel in range(start, stop, step):
+        for other in range(max(first[panel], left_end), min(panel + 1, right_end)):
             shared, at = max(first[panel], first[other]), origin[panel] + other * TILE
             left, right = origin[panel] + shared * TILE, origin[other] + shared * TILE
             subtract_tile(tiles, at, panel_product(tiles, left, tiles, right, (other - shared) * LANES))

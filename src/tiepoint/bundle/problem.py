@@ -119,6 +119,9 @@ class BundleProblem:
 
     def propose(self, damping: float) -> tuple[float, float]:
         point_damping = Damping(max(POINT_DAMPING_SHARE * damping, MIN_POINT_DAMPING), True)
+        if not len(self.system.free):  # only points move, and each checks its own steps
+            cost = self._evaluate(self.current, self.current.points, point_damping, MAX_POINT_STEPS)
+            return cost, self._cost - cost
         reusing, self._reuses_matrix = self._reuses_matrix, False
         system = self.system.without_matrix() if reusing else self.system
         predicted = self.fill(system, point_damping)

@@ -23,7 +23,8 @@ _WORD, _SPACE = re.compile(rb"\S+"), re.compile(rb"\s|\Z")
 
 
 def read_text(path: Path) -> bytes:
-    return read_bytes(path).removeprefix(codecs.BOM_UTF8)
+    text = read_bytes(path).removeprefix(codecs.BOM_UTF8)
+    return b"\n".join(text.splitlines()) if b"\r" in text else text
 
 
 def without_comments(text: bytes) -> bytes:

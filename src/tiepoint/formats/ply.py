@@ -55,6 +55,8 @@ def write_ply(scene: "Scene", path: Path) -> None:
 def read_ply_points(path: str | Path) -> Floats:
     """The positions (n×3) of the vertices in an ASCII or binary file. Some may be NaN, as scanners write them."""
     file = BinaryCursor(Path(path))
+    if b"\n" not in file.content:
+        file.content = file.content.replace(b"\r", b"\n")
     byte_order, elements = _read_header(file)
     for element in elements:
         if element.name == "vertex" and not {"x", "y", "z"} <= set(element.types):

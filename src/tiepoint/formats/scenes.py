@@ -71,6 +71,8 @@ def format_of(path: Path, format: str | None = None) -> str:
 
 def _reader_of(text: bytes, path: Path) -> Callable[[bytes, Path], Scene]:
     start = text[:4096].lstrip().lower()
+    if not text:
+        raise InputError(f"{path} is empty.")
     if re.search(rb"(?m)^\s*nvm_v3", start):
         return read_nvm
     if re.search(rb"#\s*bundle\s+file", start) or ".out" in map(str.lower, path.suffixes):
