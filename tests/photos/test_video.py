@@ -1,12 +1,12 @@
 import struct
+import subprocess
+import sys
 
 import cv2
 import numpy as np
-import pytest
 from photographs import write_video
 from PIL import Image
 
-import tiepoint as tp
 from tiepoint.photos.video import save_keyframes
 from tiepoint.progress import silent
 
@@ -64,8 +64,9 @@ def test_damaged_frames_are_survived(tmp_path):
     assert chosen[-1] >= 110 and np.diff(chosen).max() <= 20
 
 
-def test_a_file_that_is_no_video(tmp_path, capfd):
+def test_a_file_that_is_no_video_gets_one_line(tmp_path):
+    """In a process of its own, as FFmpeg reads its log level once."""
     (tmp_path / "a.mp4").write_text("notes")
-    with pytest.raises(tp.InputError, match="not a video"):
-        keyframes(tmp_path / "a.mp4")
-    assert not capfd.readouterr().err
+    command = [sys.executable, "-m", "tiepoint", "reconstruct", tmp_path / "a.mp4", tmp_path / "out"]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    assert ended.returncode == 2 and "not a video" in ended.stderr and ended.stderr.count("\n") == 1
