@@ -203,6 +203,15 @@ def test_a_narrow_loss_loses_no_photo_of_a_rough_start(rng, loss):
     assert result.final_cost == pytest.approx(tp.adjust(truth, loss, 3.0).final_cost, rel=0.02)
 
 
+@pytest.mark.parametrize("noise", [0, 0.5])
+@pytest.mark.parametrize("loss", ["cauchy", "geman_mcclure", "tukey", "huber"])
+def test_one_misplaced_photo_is_not_taken_for_outliers(rng, loss, noise):
+    truth = make_scene(rng, photos=10, points=500, noise=noise)
+    poses = np.concatenate([disturbed(truth, rng, 0.3).cam_from_world[:1], truth.cam_from_world[1:]])
+    scene = tp.adjust(replace(truth, cam_from_world=poses), loss).scene
+    assert np.median(scene.reprojection_errors()[scene.photo_index == 0]) < 1e-4 + 1.5 * noise
+
+
 def test_a_rough_video_with_long_tracks_reaches_the_minimum(rng):
     truth = make_scene(rng, photos=40, points=300, track=30)
     start = replace(disturbed(truth, rng, 0.15), cameras=[truth.cameras[0].with_params([1000, 505, 395, 0])])

@@ -209,6 +209,7 @@ def test_damaged_rigs_raise_only_input_errors(rng, rig_model):
         ("1 1000000000000 1\n0 0 1 1\n", "line 2: too few numbers for 1 cameras"),
         ("1 1 1\n0 1 1 1\n0 0 0 0 0 0 9 0 0\n1 1 1\n", "line 2: a point's index must be whole and from 0 to 0, not 1"),
         ("1 1 1\n0 0 1 1\n0 0 0 0 0 0 9 0 0\n1 NaN 1\n", "line 4: a point's position must be finite"),
+        ("1 1 " + "9" * 400, "line 1: the counts"),
         ("1 1 1\n0 0 1,5 1\n", "line 2: '1,5' is not a number"),
         ("1 1", "line 1: too few numbers"),
     ],

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from numbers import Integral
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Integers
-from tiepoint.bundle.choices import DEFAULT_FREE_INTRINSICS, Names, free_directions, mask_of, positive_number
+from tiepoint.bundle.choices import DEFAULT_FREE_INTRINSICS, Names, free_directions, mask_of
 from tiepoint.bundle.covariance import LEVELS, Covariance, covariance_of
 from tiepoint.bundle.noise import fitted_noise
 from tiepoint.bundle.priors import ScenePrior, bind_priors
@@ -16,6 +15,7 @@ from tiepoint.bundle.problem import BundleProblem
 from tiepoint.bundle.schedule import descend
 from tiepoint.bundle.solvers import SOLVERS
 from tiepoint.errors import InputError
+from tiepoint.estimation.inputs import at_least, positive
 from tiepoint.estimation.levenberg_marquardt import CONVERGED, STOP_REASONS
 from tiepoint.estimation.losses import loss_code
 from tiepoint.parallel import limit_threads
@@ -92,12 +92,11 @@ def adjust(
         callback: Hears the iteration and the cost between steps, and stops the adjustment by returning False.
     """
     code = loss_code(loss)
-    scale = None if scale is None else positive_number(scale, "scale")
+    scale = None if scale is None else positive(scale, "scale")
     if covariance not in (False, True, *LEVELS):
         raise InputError(f"covariance must be True, False or one of {', '.join(LEVELS)}, not {covariance!r}.")
-    if not isinstance(max_iterations, Integral) or max_iterations < 0:
-        raise InputError(f"max_iterations must be a whole number, 0 or more, not {max_iterations!r}.")
-    tolerance = 0.0 if tolerance == 0 else positive_number(tolerance, "tolerance")
+    max_iterations = at_least(max_iterations, 0, "max_iterations")
+    tolerance = 0.0 if tolerance == 0 else positive(tolerance, "tolerance")
     if solver not in SOLVERS:
         raise InputError(f"Unknown solver {solver!r}. Use one of {', '.join(SOLVERS)}.")
     if not isinstance(scene, Scene):

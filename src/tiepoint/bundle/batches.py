@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers
-from tiepoint.bundle.lanes import LANES, aligned_zeros, borrowed, unsigned, whole_vectors
+from tiepoint.bundle.lanes import LANES, aligned_zeros, borrowed, unsigned
 from tiepoint.bundle.tracks import Tracks
 from tiepoint.jit import inlined, kernel
 from tiepoint.parallel import run_ranges
 from tiepoint.scene.scene import Scene
 
-WINDOW = 512  # points, within which they are sorted by track length
+WINDOW = 1 << 9  # points, within which they are sorted by track length
 
 
 class Batches(NamedTuple):
@@ -31,17 +31,7 @@ def make_batches(scene: Scene, tracks: Tracks, photo_node: Integers) -> Batches:
     lengths = np.diff(tracks.starts).astype(np.int32)
     spans = np.empty((len(lengths), 2), np.int32)
     _node_spans(tracks.starts, tracks.photo, photo_node, spans)
-    points = np.flatnonzero(lengths)
-    points = points[np.argsort(spans[points, 0].astype(np.uint16), kind="stable")]  # 16 bits get a radix sort
-    if len(photo_node) >= 1 << 16:
-        points = points[np.argsort(spans[points, 0], kind="stable")]
-    points = np.pad(points, (0, whole_vectors(len(points)) - len(points)), "edge") if len(points) else points
-    length = lengths[points]
-    length[np.count_nonzero(lengths) :] = 0
-    keys = np.arange(len(points)) // WINDOW << 48 | (1 << 24) - 1 - length.astype(int) << 24
-    order = np.arange(len(points)) // WINDOW * WINDOW + (np.sort(keys | np.arange(len(points)) % WINDOW) & WINDOW - 1)
-    point, length = points[order].reshape(-1, LANES), length[order].reshape(-1, LANES)
-
+    point, length = _into_lanes(lengths, spans[:, 0].clip(max=spans[:, 1].max()))
     starts = np.concatenate([[0], length[:, 0].cumsum()])
     rows = int(starts[-1])
     batches = Batches(
@@ -57,6 +47,19 @@ def make_batches(scene: Scene, tracks: Tracks, photo_node: Integers) -> Batches:
         lambda *part: _fill(tracks, scene.pixels, sigmas, photo_node, spans, batches, *part), len(point), grain=4000
     )
     return batches
+
+
+def _into_lanes(lengths: Integers, first_nodes: Integers) -> tuple[Integers, Integers]:
+    """The points that have tracks, and their lengths: by first node, and within each window from the longest down."""
+    points = np.flatnonzero(lengths)
+    small_keys = first_nodes[points].astype(np.min_scalar_type(first_nodes.max()))  # 16 bits get a radix sort
+    spare = 0, -len(points) % LANES
+    points = np.pad(points[np.argsort(small_keys, kind="stable")], spare, "edge")
+    length = np.pad(lengths[points[: len(small_keys)]], spare)
+    window, place = np.arange(len(points)) // WINDOW, np.arange(len(points)) & WINDOW - 1
+    keys = (window * (length.max() + 1) - length) * WINDOW + place  # a plain sort is much faster than an indirect one
+    order = window * WINDOW + (np.sort(keys) & WINDOW - 1)
+    return points[order].reshape(-1, LANES), length[order].reshape(-1, LANES)
 
 
 @kernel

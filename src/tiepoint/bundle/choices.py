@@ -1,9 +1,7 @@
 """The caller's choices of photos, points and intrinsics, checked and turned into arrays."""
 
-import math
 from collections.abc import Collection, Sequence
 from functools import cache
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -36,12 +34,6 @@ def mask_of(chosen: Any, count: int, kind: str) -> Mask:
     mask = np.zeros(count, bool)
     mask[rows_of(chosen, count, kind)] = True
     return mask
-
-
-def positive_number(value: Any, name: str) -> float:
-    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
-        raise InputError(f"{name} must be a positive number, not {value!r}.")
-    return float(value)
 
 
 def free_directions(cameras: Sequence[Camera], free: Names | Sequence[Collection[str]]) -> Mask:

@@ -123,7 +123,7 @@ def eliminate_points(
     layout: Layout,
     system: System,
 ) -> float:
-    """Fill the system, and return what the points' own step would gain with the cameras held."""
+    """Fill the system, or its descent if it has no matrix. Returns what the points' own step would gain."""
     pattern = system.pattern
 
     def eliminate(piece: Piece) -> float:

@@ -32,7 +32,7 @@ class Points(NamedTuple):
 
 class Damping(NamedTuple):
     share: float  # of the trace of a point's normal matrix
-    bounds_depth: bool
+    bounds_depth: bool  # off for covariances, in which a distant point's depth must stay free
 
 
 class Scratch(NamedTuple):
@@ -68,6 +68,7 @@ def solve_points(
     trace = first[0] + second[1] + third[2]
     floor = damping.share * trace + 1e-100
 
+    # Cholesky's method written out; a, b and c are the reciprocals of the diagonal.
     a = 1 / sqrt(first[0] + pull[0] + floor)
     l10, l20 = first[1] * a, first[2] * a
     b = 1 / sqrt(maximum(second[1] + pull[1] - l10 * l10, 0) + floor)
@@ -79,6 +80,7 @@ def solve_points(
         scaled((0 - l10 * a, zero() + 1, zero()), b * movable),
         scaled(((l21 * l10 * b - l20) * a, 0 - l21 * b, zero() + 1), c * movable),
     )
+
     whitened, sight = multiply(inverse_root, descent), multiply(inverse_root, from_centre)
     depth_squared, excess = dot(from_centre, from_centre), zero()
     if damping.bounds_depth:
@@ -154,10 +156,8 @@ def move_points(
 
 @inlined
 def _carried(batches: Batches, row: int, old_views: Floats, views: Floats, position: Vector3) -> Vector3:
-    (old_rotation, old_centre), (rotation, centre) = (
-        poses_of_row(batches, row, old_views),
-        poses_of_row(batches, row, views),
-    )
+    old_rotation, old_centre = poses_of_row(batches, row, old_views)
+    rotation, centre = poses_of_row(batches, row, views)
     return add(centre, multiply_transposed(rotation, multiply(old_rotation, subtract(position, old_centre))))
 
 

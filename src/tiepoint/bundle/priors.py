@@ -13,12 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Floats, Integers
-from tiepoint.bundle.choices import positive_number, rows_of
+from tiepoint.bundle.choices import rows_of
 from tiepoint.bundle.estimate import Estimate
 from tiepoint.bundle.unknowns import TERMS_OF_DIRECTION, directions_of
 from tiepoint.bundle.weighting import Loss
 from tiepoint.errors import InputError
-from tiepoint.estimation.inputs import as_numbers
+from tiepoint.estimation.inputs import as_numbers, positive
 from tiepoint.estimation.losses import loss_code
 from tiepoint.geometry.lens import IS_FISHEYE
 from tiepoint.geometry.rotation import vectors_from_rotations
@@ -69,7 +69,7 @@ class ScenePrior(ABC):
         mean = np.where(np.isinf(sigma) & np.isnan(mean), 0, mean) if len(shape) < 2 else mean
         if not np.isfinite(mean).all():
             raise InputError(f"{name}'s mean must be finite wherever its sigma is.")
-        loss = Loss(loss_code(self.loss), positive_number(self.scale, f"{name}'s scale"))
+        loss = Loss(loss_code(self.loss), positive(self.scale, f"{name}'s scale"))
         return BoundPrior(kind, rows, mean, 1 / (sigma if shape else sigma[:, None]), loss, measure)
 
 

@@ -1,6 +1,5 @@
 """The course of an adjustment: a wide loss and short steps while the start is rough, then one that suits the noise."""
 
-import math
 from collections.abc import Callable
 
 from tiepoint.bundle.noise import rough_noise
@@ -17,7 +16,7 @@ MIN_INITIAL_DAMPING = 1e-5
 SCALE_IN_SIGMAS = {ABSOLUTE: 1.0, HUBER: 1.5, SOFT_L1: 1.5, CAUCHY: 2.55, GEMAN_MCCLURE: 4.1, TUKEY: 5.1}
 REDESCENDING = CAUCHY, GEMAN_MCCLURE, TUKEY
 MIN_SCALE_SHARE = 0.4  # a given scale further below the one that suits the start is approached in stages
-SETTLED = 0.8  # noise that one step shrinks less than this is final
+SETTLED_NOISE, SETTLED_COST = 0.8, 0.99  # what a step shrinks less than this is final
 
 
 def descend(
@@ -38,15 +37,17 @@ def descend(
         initial_squared = initial_squared.copy()
         place_by_priors(problem, from_afar=True)
 
-    noise, previous = rough_noise(problem), math.inf
+    noise, settled = rough_noise(problem), False
     is_rough = loss in REDESCENDING and scale is not None and scale < MIN_SCALE_SHARE * SCALE_IN_SIGMAS[loss] * noise
     if is_rough or (scale is None and loss != SQUARED):
         # Cauchy's loss stands in for those that would let go of a photo that lags behind the rest.
         stage_loss = CAUCHY if loss in REDESCENDING else loss
-        while noise < SETTLED * previous and done + 1 < max_iterations and not interrupted:
+        while not settled and done + 1 < max_iterations and not interrupted:
             problem.set_loss(Loss(stage_loss, SCALE_IN_SIGMAS[stage_loss] * noise))
-            interrupted = minimise(problem, 1, tolerance, _damping(problem, noise)).stop == INTERRUPTED
-            done, previous, noise = done + 1, noise, rough_noise(problem)
+            stage = minimise(problem, 1, tolerance, _damping(problem, noise))
+            done, interrupted, previous, noise = done + 1, stage.stop == INTERRUPTED, noise, rough_noise(problem)
+            is_lagging = stage_loss != loss and stage.final_cost < SETTLED_COST * stage.initial_cost
+            settled = noise > SETTLED_NOISE * previous and not is_lagging
 
     problem.set_loss(Loss(loss, scale or (1.0 if loss == SQUARED else SCALE_IN_SIGMAS[loss] * noise)))
     summary = minimise(problem, 0 if interrupted else max_iterations - done, tolerance, _damping(problem, noise))
@@ -60,9 +61,6 @@ def descend(
 def _damping(problem: BundleProblem, noise: float) -> float:
     """A linear model is off by the square of the angles by which the rays miss."""
     sigmas = problem.current.start.sigmas
-    miss_rad = (
-        noise
-        * (1 if sigmas is None else sigmas[:: len(sigmas) // 100 + 1].mean())
-        / problem.current.lenses[:, FX].mean()
-    )
+    noise_px = noise if sigmas is None else noise * sigmas[:: len(sigmas) // 100 + 1].mean()
+    miss_rad = noise_px / problem.current.lenses[:, FX].mean()
     return max(float(miss_rad**2 / 2), MIN_INITIAL_DAMPING)

@@ -100,19 +100,16 @@ class Numbers:
     def _parse(self, text: bytes, first_place: int) -> Floats:
         import msgspec  # here, since binary models need not wait for it
 
-        with suppress(msgspec.DecodeError):  # singly spaced text is JSON but for its commas, and reads thrice as fast
+        # Singly spaced text is JSON but for its commas, and as such reads three times as fast.
+        with suppress(msgspec.DecodeError, OverflowError):
             return np.array(msgspec.json.decode(b"[%b]" % text.strip().translate(_AS_JSON)), float)
-        words = text.split()
-        with suppress(ValueError):
-            return np.array(words, float)
-        for place, word in enumerate(words):
-            try:
-                float(word)
-            except ValueError:
-                raise self.error(
-                    first_place + place, f"{word[:40].decode(errors='replace')!r} is not a number."
-                ) from None
-        return np.array([float(word) for word in words])
+        values: list[float] = []
+        try:
+            values.extend(map(float, words := text.split()))
+        except ValueError:
+            word = words[len(values)][:40].decode(errors="replace")
+            raise self.error(first_place + len(values), f"{word!r} is not a number.") from None
+        return np.array(values)
 
 
 def items_after(starts: Integers, lengths: Integers, columns: int) -> tuple[Integers, Integers]:
