@@ -142,11 +142,12 @@ def _add_byte_products(builder: Any, sums: Any, left: Any, right: Any) -> Any:
         )
         pairs = _call(builder, f"llvm.x86.{bytewise}", shorts, left, right)
         return builder.add(sums, _call(builder, f"llvm.x86.{pairwise}", sums.type, pairs, shorts([1] * 2 * lanes)))
-    products = builder.mul(*(builder.zext(each, ir.VectorType(ir.IntType(16), 4 * lanes)) for each in (left, right)))
-    pairs = builder.add(*(_shuffle(builder, products, products, range(start, 4 * lanes, 2)) for start in (0, 1)))
-    for start in (0, 1):
-        sums = builder.add(sums, builder.zext(_shuffle(builder, pairs, pairs, range(start, 2 * lanes, 2)), sums.type))
-    return sums
+    left, right = builder.bitcast(left, shorts), builder.bitcast(right, shorts)
+    low = builder.mul(*(builder.and_(each, shorts([255] * 2 * lanes)) for each in (left, right)))
+    high = builder.mul(*(builder.lshr(each, shorts([8] * 2 * lanes)) for each in (left, right)))
+    pairs = builder.bitcast(builder.add(low, high), sums.type)
+    halves = builder.and_(pairs, sums.type([65535] * lanes)), builder.lshr(pairs, sums.type([16] * lanes))
+    return builder.add(sums, builder.add(*halves))
 
 
 @intrinsic(prefer_literal=True)

@@ -8,12 +8,16 @@ import numpy as np
 from tiepoint.arrays import Floats
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.lens import CX, CY, radial_gain
+from tiepoint.geometry.rotation import rotation_angles_deg
 from tiepoint.mapping.draft import Draft
-from tiepoint.mapping.refinement import has_free_centre, photo_costs, refine
+from tiepoint.mapping.refinement import has_free_centre, has_parallel_axes, photo_costs, refine
 from tiepoint.photos.photo import Photo
 
 MIN_PHOTOS = 3  # for more than a focal length and one distortion term
 MIN_GAIN_OBSERVATIONS = 30  # a gain must exceed the cost of so many observations, or it is noise
+# Where photos all face one way, the principal point trades against a tilt and distortion against a dome in the ground.
+# A term must then save more, and the more the further it bends the scene.
+PARALLEL_GAIN, GAIN_PER_BEND_DEG, DECISIVE_GAIN = 0.05, 0.2, 0.35
 FISHEYE_BARREL = 0.05  # at the corners: with more, a fisheye model is tried
 
 Upgrade = Callable[[Camera], Camera]
@@ -61,6 +65,8 @@ def _better_of(scene: Draft, trial: Draft, least_gain: float, photos: Sequence[P
     is_tried = np.array([_kind(new) != _kind(old) for new, old in zip(trial.cameras, scene.cameras, strict=True)])
     if not is_tried.any():
         return scene
+    if has_parallel_axes(scene):
+        least_gain = min(PARALLEL_GAIN + GAIN_PER_BEND_DEG * _bend_deg(scene, trial), DECISIVE_GAIN)
     counts = np.bincount(scene.camera_of_photo, scene.observations_per_photo) + 1
     gains = 1 - _camera_costs(trial) / _camera_costs(scene)
     is_better = is_tried & (gains > np.maximum(least_gain, MIN_GAIN_OBSERVATIONS / counts))
@@ -68,6 +74,13 @@ def _better_of(scene: Draft, trial: Draft, least_gain: float, photos: Sequence[P
         return trial if is_better.any() else scene
     cameras = [(trial if keeps else scene).cameras[index] for index, keeps in enumerate(is_better | ~is_tried)]
     return refine(replace(trial, cameras=cameras), photos)
+
+
+def _bend_deg(scene: Draft, trial: Draft) -> float:
+    """The median change in the rotation between two photos, over a sample of pairs."""
+    before, after = (each.cam_from_world[:: scene.photo_count // 50 + 1, :, :3] for each in (scene, trial))
+    turns = after.mT @ before
+    return float(np.median(rotation_angles_deg((turns[:, None] @ turns.mT).reshape(-1, 3, 3))))
 
 
 def _kind(camera: Camera) -> tuple[str, bool]:

@@ -23,9 +23,9 @@ FOCAL_SIGMA, HINTED_FOCAL_SIGMA = 0.3, 0.03
 WRONG_HINT_SHARE = 0.1  # a hint further than this from the estimate loses its pull
 CENTRE_SIGMA = 0.02  # as a share of the longest side
 TERM_SIGMAS = {"k": 0.3, "k1": 0.3, "k2": 0.3, "k3": 0.3, "k4": 0.1, "p1": 0.002, "p2": 0.002}
-# Over flat ground the focal length is decided by slight errors that observations share, such as a rolling shutter's.
-# Against a hint they therefore count as no more than this many.
-INDEPENDENT_OBSERVATIONS = 1000
+# Photos that all face one way, as a drone's do, hardly determine their lens. What decides it then is errors
+# that observations share, such as a rolling shutter's, so against a hint they count as no more than a few.
+PARALLEL_AXES_DEG, INDEPENDENT_OBSERVATIONS = 5.0, 50
 
 
 def refine(
@@ -50,13 +50,19 @@ def adjustment_options(scene: Scene, photos: Sequence[Photo]) -> dict[str, Any]:
     """The keywords for `adjust` under which a mapped scene is at its optimum. `photos` are its own, in order."""
     example_of = dict(zip(scene.camera_of_photo.tolist(), photos, strict=True))
     counts = np.bincount(scene.camera_of_photo, scene.observations_per_photo)
-    beliefs = [_beliefs(camera, example_of[index], counts[index]) for index, camera in enumerate(scene.cameras)]
+    hint_weights = np.maximum(has_parallel_axes(scene) * counts / INDEPENDENT_OBSERVATIONS, 1)
+    beliefs = [_beliefs(camera, example_of[index], hint_weights[index]) for index, camera in enumerate(scene.cameras)]
     priors: list[ScenePrior] = []
     for name in sorted(set().union(*beliefs)):
         rows = [index for index, each in enumerate(beliefs) if name in each]
         means, sigmas = np.transpose([beliefs[row][name] for row in rows])
         priors.append(IntrinsicPrior(rows, name, means, sigmas))
     return {"loss": LOSS, "scale": LOSS_SCALE_SIGMAS, "free_intrinsics": list(map(list, beliefs)), "priors": priors}
+
+
+def has_parallel_axes(scene: Scene) -> bool:
+    axes = scene.cam_from_world[:, 2, :3]
+    return bool(np.median(axes @ axes.mean(axis=0)) > math.cos(math.radians(PARALLEL_AXES_DEG)))
 
 
 def has_free_centre(camera: Camera) -> bool:
@@ -70,14 +76,14 @@ def photo_costs(scene: Draft) -> Floats:
     return np.bincount(scene.photo_index, costs, scene.photo_count) / np.maximum(scene.observations_per_photo, 1) + 1e-6
 
 
-def _beliefs(camera: Camera, photo: Photo, observations: int) -> dict[str, tuple[float, float]]:
+def _beliefs(camera: Camera, photo: Photo, hint_weight: float) -> dict[str, tuple[float, float]]:
     """The mean and sigma of each free parameter."""
     if photo.camera_is_fixed:
         return {}
     focal = camera.focal_length, FOCAL_SIGMA * camera.focal_length
     if hint := photo.camera.focal_length if photo.camera else photo.focal_length:
         doubt = 1 + (math.log(camera.focal_length / hint) / WRONG_HINT_SHARE) ** 2
-        sigma = HINTED_FOCAL_SIGMA * hint * doubt / math.sqrt(max(observations / INDEPENDENT_OBSERVATIONS, 1))
+        sigma = HINTED_FOCAL_SIGMA * hint * doubt / math.sqrt(hint_weight)
         focal = (hint, sigma) if sigma < focal[1] else focal
     usual = {"cx": camera.width / 2, "cy": camera.height / 2}
     usual |= dict(zip(photo.camera.param_names, photo.camera.params, strict=True)) if photo.camera else {}

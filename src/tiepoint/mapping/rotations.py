@@ -31,7 +31,7 @@ def average_rotations(edges: Integers, relative: Floats, weights: Floats) -> Flo
         return rotations
 
     def cost(rotations: Floats) -> float:
-        return -trust @ (1 / (1 + (rotation_errors_deg(edges, relative, rotations) / LOSS_SCALES_DEG[0]) ** 2))
+        return -np.sum(trust / (1 + (rotation_errors_deg(edges, relative, rotations) / LOSS_SCALES_DEG[0]) ** 2))
 
     rotations = descended(_chain(edges[tree], relative[tree]), slice(None), GEMAN_MCCLURE)
     is_sound = tree | (cycle_trust > SOUND_TRUST)
