@@ -9,6 +9,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NoReturn
 
 import typer
@@ -22,13 +23,13 @@ from tiepoint.cli.results import export, localize
 from tiepoint.errors import Error, EstimationError
 
 COMMANDS: list[Callable[..., None]] = [
-    adjust,
-    fit,
-    ransac,
     demo,
     reconstruct,
     export,
     localize,
+    adjust,
+    fit,
+    ransac,
     warmup,
 ]
 EXIT_NO_ANSWER, EXIT_BAD_INPUT = 1, 2
@@ -61,6 +62,7 @@ def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # for a name or a ± that a pipe's encoding lacks
     status = run(sys.argv[1:])
-    sys.stdout.flush()
-    sys.stderr.flush()
+    with suppress(BrokenPipeError):
+        sys.stdout.flush()
+        sys.stderr.flush()
     os._exit(status)

@@ -6,7 +6,7 @@ takes out the bending that the photos alone leave open.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -25,11 +25,25 @@ from tiepoint.scene.scene import Scene
 MAX_ROUNDS = 4
 USUAL_GPS_SIGMA_M = 1.5  # unless told otherwise: GPS drifts smoothly, so a good fit to a short path proves nothing
 MIN_SPREAD_SIGMAS = 3.0  # of the fixes about their centre, for GPS to tell the scale
+MAX_CHANCE = 1e-3  # that fixes which are all noise pass for a measurement
 TOLERANCE = 1e-5  # bending costs the photos so little that the adjuster would otherwise stop short
 
 Basis = Literal["control", "gps", "distance"]
 ResidualKind = Literal["gps", "control", "check", "distance"]
-Residual = tuple[str, ResidualKind, Floats, bool]  # a name, its kind, the model minus it, and whether it is a blunder
+
+
+class Residual(NamedTuple):
+    name: str
+    kind: ResidualKind
+    metres: Floats  # the model minus the measurement
+    is_blunder: bool
+
+
+class MarkError(NamedTuple):
+    label: str
+    photo: str
+    pixels: float
+    is_blunder: bool
 
 
 @dataclass(frozen=True)
@@ -38,7 +52,7 @@ class Placement:
     scaled_by: Basis | None = None
     warnings: list[str] = field(default_factory=list)
     residuals: list[Residual] = field(default_factory=list)
-    marks: list[tuple[str, str, float, bool]] = field(default_factory=list)  # label, photo, pixels, is a blunder
+    marks: list[MarkError] = field(default_factory=list)
     # The last adjustment, of which the uncertainty follows: the scene with its marked points, and the keywords.
     problem: tuple[Scene, dict[str, Any]] | None = None
 
@@ -82,9 +96,12 @@ def _gps_alignment(scene: Scene, fixes: Floats, accuracy_m: float | None) -> tup
         return None, ["GPS was not used: the photos have fewer than three different fixes."]
     similarity = aligning(centres, fixes)
     aligned = centres @ similarity[:, :3].T + similarity[:, 3]
-    anchors = Anchors.at(fixes, None, accuracy_m or USUAL_GPS_SIGMA_M).judged(aligned)
-    spread_m, sigma_m = _radius(aligned[anchors.trusted]), anchors.sigmas_m[0]
-    if spread_m >= MIN_SPREAD_SIGMAS * sigma_m:
+    anchors = Anchors.at(fixes, None, 1e-3).judged(aligned, bending_m=BENDING_SHARE * _radius(aligned))
+    spread_m, scatter_m = _radius(aligned[anchors.trusted]), anchors.sigmas_m[0]
+    sigma_m = max(scatter_m, accuracy_m or USUAL_GPS_SIGMA_M)
+    # Noise alone fits a few fixes k times better than it spreads them about once in k to the power of their freedoms.
+    freedoms = max(2 * len(np.unique(fixes[anchors.trusted, :2], axis=0)) - 4, 1)
+    if spread_m >= max(MIN_SPREAD_SIGMAS * sigma_m, scatter_m / MAX_CHANCE ** (1 / freedoms)):
         return similarity, []
     return None, [
         f"GPS was not used: its error of {sigma_m:.2g} m is too large to measure a capture this small. "
@@ -151,24 +168,21 @@ def _scaled_by_distances(scene: Scene, marks: Marks, survey: Survey, warnings: l
 def _with_marks_and_spans(placed: Placement, marks: Marks, points: Floats, agrees: Mask, survey: Survey) -> Placement:
     scene, names = placed.scene, placed.scene.photo_names()
     spans = find_spans(survey, scene, marks, points)
+    residuals = [Residual(span.name, "distance", np.array([span.length - span.metres]), False) for span in spans]
     rows = zip(marks.point, marks.photo, marks.errors_px(scene, points).tolist(), agrees, strict=True)
-    return replace(
-        placed,
-        residuals=[
-            *placed.residuals,
-            *((span.name, "distance", np.array([span.length - span.metres]), False) for span in spans),
-        ],
-        marks=[
-            (marks.labels[point], names[photo], error_px, not (agreeing or np.isnan(error_px)))
-            for point, photo, error_px, agreeing in rows
-        ],
-        warnings=placed.warnings
-        + ["A distance was not used, as one of its ends is not in the model."] * (len(spans) < len(survey.distances)),
-    )
+    judged = [
+        MarkError(marks.labels[point], names[photo], error_px, not (agreeing or np.isnan(error_px)))
+        for point, photo, error_px, agreeing in rows
+    ]
+    warnings = placed.warnings
+    if len(spans) < len(survey.distances):
+        warnings = [*warnings, "A distance was not used, as one of its ends is not in the model."]
+    return replace(placed, residuals=placed.residuals + residuals, marks=judged, warnings=warnings)
 
 
 def _residuals(kind: ResidualKind, names: list[str], misses: Floats, trusted: Mask) -> list[Residual]:
-    return [(names[row], kind, misses[row], not trusted[row]) for row in np.flatnonzero(np.isfinite(misses[:, 0]))]
+    measured = np.flatnonzero(np.isfinite(misses[:, 0]))
+    return [Residual(names[row], kind, misses[row], not trusted[row]) for row in measured]
 
 
 def _radius(positions: Floats) -> float:

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 from tiepoint.errors import InputError
 from tiepoint.geometry.camera import Camera
+from tiepoint.mapping.focal_lengths import USUAL_FOCAL
 from tiepoint.photos.photo import Photo
 from tiepoint.pipeline.options import Options
 
-USUAL_FOCAL, USUAL_FISHEYE_FOCAL = 1.2, 0.42  # in lengths of the longer side; the first is COLMAP's
+USUAL_FISHEYE_FOCAL = 0.42  # in lengths of the longer side
 
 
 def first_guess(photo: Photo, model: str = "SIMPLE_RADIAL") -> Camera:

@@ -18,7 +18,6 @@ from tiepoint.scene.scene import Scene
 
 FORMATS = (*LAYOUTS, "survey", "colmap", "colmap-text", "ply")
 _SUFFIXES = {"bal": ".txt", "bundler": ".out", "nvm": ".nvm", "ply": ".ply"}
-_EXPORT = "export"  # its group in the ledger
 
 
 def export_model(
@@ -56,13 +55,12 @@ def export_model(
     if clash := next((each.path for each in sources if each.path.is_relative_to((dest / "images").resolve())), None):
         raise InputError(f"The export would replace the original {clash}. Give it a folder of its own.")
 
-    displaced = (
-        model_files(LAYOUTS[format].model if format in LAYOUTS else ".") if format not in ("ply", "survey") else []
-    )
+    group = "photos" if sources else format  # a new export of photos replaces an earlier one in any layout
+    model_folder = LAYOUTS[format].model if sources else "." if format.startswith("colmap") else None
     with serial_libraries(), locked_folder(dest, overwrite=overwrite) as ledger:
         # Trainers pair photos with poses by their order, so one stray photo would spoil the rest.
         ledger.check_may_replace(sorted(ledger.matching(["images/[!.]*"] if sources else [])))
-        with ledger.publishing(f"{_EXPORT} {'photos' if sources else format}", "", displaces=displaced) as drafts:
+        with ledger.publishing(group, "", displaces=model_files(model_folder) if model_folder else ()) as drafts:
             if format in LAYOUTS:
                 return write_layout(LAYOUTS[format], scene, sources, drafts, progress)
             if job and format == "survey":

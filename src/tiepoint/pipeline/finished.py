@@ -64,5 +64,5 @@ def read_reconstruction(out: str | Path) -> Reconstruction:
     if version != FORMAT_VERSION:
         raise InputError(f"{path} has format {version}, and this tiepoint reads {FORMAT_VERSION}. Reconstruct again.")
     if report["failure"]:
-        raise EstimationError(report["failure"])
+        raise EstimationError(f"{report['failure']} See {Path(out, PAGE_FILE)}.")
     return Reconstruction(Path(out), report)

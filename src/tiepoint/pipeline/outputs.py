@@ -49,15 +49,13 @@ def write_results(job: Job, matched: Matched, models: list[Model], survey: Surve
         run(lambda write: write(), writes)
 
 
-def write_failure(job: Job, matched: Matched, failure: str) -> Path:
-    """Returns the page that explains."""
+def write_failure(job: Job, matched: Matched, failure: str) -> None:
     report = _report_without_models(job, matched)
     report["failure"] = failure
     for photo, reason in zip(report["photos"], reasons_without_pose(matched.features, matched.pairs), strict=False):
         photo["left_out"] = reason
     with job.ledger.publishing(RESULTS, job.source) as drafts:
         _write_report(report, [], drafts)
-    return job.ledger.folder / PAGE_FILE
 
 
 def _warnings(job: Job, matched: Matched, survey: Survey, model_count: int) -> Iterator[str]:

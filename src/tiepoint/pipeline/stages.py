@@ -31,6 +31,7 @@ from tiepoint.scene.scene import Scene
 
 
 def run_stages(job: Job) -> None:
+    """Leaves a report in the output folder: of the models, or of why there is none."""
     with serial_libraries(), ExitStack() as stack:
         posed = read_scene(job.options.poses) if job.options.poses else None
         workers = stack.enter_context(workers_of(job.executor))
@@ -47,7 +48,8 @@ def run_stages(job: Job) -> None:
         except EstimationError as error:
             if job.ledger.matching(model_files("sparse/0")):  # an earlier model keeps its report
                 raise
-            raise EstimationError(f"{error} See {write_failure(job, matched, str(error))}.") from error
+            write_failure(job, matched, str(error))
+            return
         job.stopwatch.lap("mapping")
 
         models = [_model(scene, matched, survey, job) for scene in mapping.scenes]
