@@ -37,6 +37,7 @@ _LOCAL_REACH = 6.0  # in thresholds: a model from a noisy sample misses some of 
 _LOCAL_MIN_GROWTH = 1.02
 _OVERSIZED_SAMPLE_STEPS = 4
 _RUNNER_UP_SHARE, _DRAWS_PER_RUNNER_UP = 0.8, 48
+_FITTED_SAMPLE = 1e-3  # of the squared threshold
 _WARM_UP_DRAWS = 24
 _POOR_MEAN_GAIN = 0.15  # of an inlier, under a model from a noisy sample
 
@@ -83,7 +84,7 @@ def search(
         for index in range(1 if is_recalled else found):
             params = solutions[index]
             if steps and not is_recalled:
-                refine(model, params, sample, size, Loss(SQUARED, 1.0, NO_CUTOFF), steps, 1e-6)
+                refine(model, params, sample, size, Loss(SQUARED, 1.0, NO_CUTOFF, limit * _FITTED_SAMPLE), steps, 1e-6)
             # A runner-up may lie in a deeper basin, so some of them are optimised too.
             rival = best_fresh_gain * (_RUNNER_UP_SHARE if runners_up * _DRAWS_PER_RUNNER_UP < iteration else 1.0)
             gain, inliers = score(model, params, pool, pooled, limit, rival if rival > floor else floor, block, squares)
@@ -153,7 +154,7 @@ def _optimise(
     """Refit to some of the rows near the model for as long as that raises its gain."""
     capacity = min(_LOCAL_ROWS + 8 * model.minimal, count)
     nearby, trial = np.empty((len(pool), padded(capacity))), np.empty(model.param_count)
-    loss = Loss(GEMAN_MCCLURE, math.sqrt(limit), NO_CUTOFF)
+    loss = Loss(GEMAN_MCCLURE, math.sqrt(limit), NO_CUTOFF, 0.0)
     for _ in range(_LOCAL_ROUNDS):
         chosen = row = 0
         while row < count and chosen < capacity:

@@ -22,7 +22,6 @@ from tiepoint.estimation.refinement import NO_CUTOFF, Loss
 from tiepoint.estimation.result import Fit, Solution, residuals_for_caller
 from tiepoint.estimation.starts import judge_minimal, least_squares_start
 from tiepoint.estimation.unknown_scale import search_at_any_scale
-from tiepoint.parallel import limit_threads
 
 UNDETERMINED = "The data does not determine every parameter: some can change together without changing the fit."
 # By loss: the scale, in sigmas, that keeps 95% of the efficiency of least squares under Gaussian noise...
@@ -57,7 +56,7 @@ def fit(
     options = Search(
         1.0, CONFIDENCE, problem.model.max_iterations, 0, problem.compiled.minimal, at_least(seed, 0, "seed")
     )
-    with limit_threads(threads):
+    with problem.threads(threads):
         starts = [] if start is None else [adopted(problem, start, "start")[1]]
         if start is None and (prior is None or _stands_alone(problem)):
             starts.append(least_squares_start(problem))

@@ -53,7 +53,7 @@ def mixture_sigma(distances: Floats, threshold: float, size: int, freedom: int) 
     This is expectation-maximisation of a Gaussian on a uniform background.
     """
     squares = (distances[distances <= 2 * threshold] / threshold) ** 2
-    background = np.count_nonzero(squares > 1) / (2.0**size - 1)  # for each ball of the threshold's radius
+    background = int(np.count_nonzero(squares > 1)) / (2.0**size - 1)  # for each ball of the threshold's radius
     shares, variance, redundancy = (squares <= 1).astype(float), 0.0, 0.0
     for _ in range(30):
         before, count = variance, float(shares.sum())

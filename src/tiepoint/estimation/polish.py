@@ -10,7 +10,7 @@ from tiepoint.estimation.refinement import Loss
 
 _SCALE_THRESHOLDS = 0.6
 _REACH_THRESHOLDS = 2.5
-_STEPS, _TOLERANCE = 20, 1e-4
+_STEPS, _TOLERANCE = 12, 2e-4
 _MAX_LEVERAGE, _SHEDDING_ROUNDS = 0.25, 3
 _MAX_SHED_ROWS = 2.5  # more rows than this that agree with each other are no accident
 _FEW_ROWS = 512  # not worth the picking out of those within reach

@@ -8,7 +8,7 @@ import numpy as np
 from tiepoint.arrays import Floats
 from tiepoint.estimation.levenberg_marquardt import Summary, minimise
 from tiepoint.estimation.problem import ROWS_PER_TASK, Problem
-from tiepoint.estimation.refinement import Loss, damped_step, normal_equations, refine
+from tiepoint.estimation.refinement import Loss, damped_step, next_stretch, normal_equations, refine
 
 DIFFERENCE_STEP = 1e-5  # in the table's frame, where parameters are about one
 _FIRM_PIVOT = 1e-10
@@ -67,7 +67,7 @@ class Posterior:
         self.axes = np.eye(problem.compiled.freedom + 1)
         if belief is not None:
             self.axes[1:, 1:] = np.linalg.svd(self._prior_lines(params, belief)[:, 1:])[2].T
-        self.system = self._system_at(params)
+        self.system, self.stretch = self._system_at(params), 1.0
         self.scaling, self.delta = np.zeros((2, problem.compiled.freedom))
 
     def _prior_lines(self, params: Floats, belief: Belief) -> Floats:
@@ -97,9 +97,11 @@ class Posterior:
 
     def propose(self, damping: float) -> tuple[float, float]:
         gain, _ = self.solve(damping)
-        self.candidate = self.problem.moved(self.params, self.axes[1:, 1:] @ self.delta)
+        self.candidate = self.problem.moved(self.params, self.axes[1:, 1:] @ self.delta * self.stretch)
         self.candidate_system = self._system_at(self.candidate)
-        return self.candidate_system[0, 0], gain
+        cost = self.candidate_system[0, 0]
+        self.stretch = next_stretch(self.loss, self.stretch, gain, self.system[0, 0] - cost)
+        return cost, gain
 
     def accept(self) -> None:
         self.params[:], self.system = self.candidate, self.candidate_system

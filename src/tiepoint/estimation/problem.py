@@ -1,6 +1,7 @@
 """A model joined with its data: what the stages of `fit` and `ransac` work on."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
@@ -21,9 +22,10 @@ from tiepoint.estimation.compiled import (
 from tiepoint.estimation.model import Model
 from tiepoint.estimation.table import CENTRE, GOLDEN_RATIO, SCALE, gather, measure
 from tiepoint.jit import kernel
-from tiepoint.parallel import run_ranges
+from tiepoint.parallel import limit_threads, run_ranges
 
 ROWS_PER_TASK = 1 << 16
+_UNTHREADED = nullcontext()
 _FLAT = 1e-7  # data this much thinner than it is long has lost a dimension
 _SPAN_ROWS = 64  # enough to clear most data
 _SPREAD_ROWS = 256
@@ -113,6 +115,10 @@ class Problem:
     def distances(self, params: Floats) -> Floats:
         residuals = self.residuals(params)
         return np.abs(residuals, out=residuals)
+
+    def threads(self, most: int | None) -> AbstractContextManager[None]:
+        """As `limit_threads`, at no cost to the many small problems that use one anyway."""
+        return _UNTHREADED if self.count <= ROWS_PER_TASK and most in (None, 1) else limit_threads(most)
 
     def in_pieces(self, function: Callable[..., Any], *more: Any) -> list[Any]:
         """Call `function(start, stop, *more)` over the rows, on all threads where they are many."""

@@ -18,7 +18,6 @@ from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.result import Fit, Solution, residuals_for_caller
 from tiepoint.estimation.starts import judge_minimal, least_squares_start, unset
 from tiepoint.estimation.unknown_scale import search_at_any_scale
-from tiepoint.parallel import limit_threads
 
 CONFIDENCE = 0.999
 _POLISHABLE_SHARE = 0.7  # of `min_inliers`: polishing will not lift a smaller consensus that far
@@ -48,7 +47,7 @@ def ransac(
     """
     problem = make_problem(model, a, b, sigma)
     options = search_options(problem, threshold, confidence, max_iterations, min_inliers, sample_size, seed)
-    with limit_threads(threads):
+    with problem.threads(threads):
         return find_consensus(problem, usable_scores(problem, scores), options)
 
 

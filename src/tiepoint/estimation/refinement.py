@@ -14,6 +14,7 @@ from tiepoint.jit import inlined, jitable, jitable_methods, kernel
 from tiepoint.simd import load, splat, sqrt, store, total, where
 
 NO_CUTOFF = 1e150  # its square is finite, so a residual that is NaN has a cost, and a prohibitive one
+_MAX_STRETCH = 1.9  # below two, a reweighted step still lowers the cost
 _MIN_PIVOT = 1e-15  # as a share of its diagonal entry; below it a parameter is held still
 
 
@@ -21,6 +22,7 @@ class Loss(NamedTuple):
     code: int = SQUARED
     scale: float = 1.0
     cutoff: float = NO_CUTOFF  # residuals beyond it have a constant cost
+    enough: float = 0.0  # a cost so low that `refine` may stop
 
 
 @kernel
@@ -107,6 +109,15 @@ def damped_step(system: Floats, damping: float, scaling: Floats, factor: Floats,
     return gain / 2, weakest / largest
 
 
+@inlined
+def next_stretch(loss: Loss, stretch: float, predicted_gain: float, gain: float) -> float:
+    """For the next step. Reweighting overstates the cost's curvature, and the last gain shows by how much."""
+    if loss.code == SQUARED or not (gain > 0 and predicted_gain > 0):
+        return 1.0
+    curvature = (2 * stretch - gain / predicted_gain) / stretch**2
+    return 1.0 if curvature >= 1 else _MAX_STRETCH if curvature * _MAX_STRETCH <= 1 else 1 / curvature
+
+
 @jitable_methods
 class _Refinement(NamedTuple):
     """Most steps are accepted, so a candidate is linearised in the pass that finds its cost."""
@@ -122,6 +133,7 @@ class _Refinement(NamedTuple):
     scaling: Floats
     factor: Floats
     delta: Floats
+    stretch: Floats
 
     @inlined
     def linearise(self) -> float:
@@ -130,9 +142,14 @@ class _Refinement(NamedTuple):
     @inlined
     def propose(self, damping: float) -> tuple[float, float]:
         gain, _ = damped_step(self.system, damping, self.scaling, self.factor, self.delta)
+        stretch = self.stretch[0]
+        for index in range(self.model.freedom):
+            self.delta[index] *= stretch
         call_step(self.model.stepper, (self.model.constants, self.params, self.delta, self.candidate))
         normal_equations(self.model, self.candidate, self.data, FIRST_ROW, self.rows, self.loss, self.candidate_system)
-        return self.candidate_system[0, 0], gain
+        cost = self.candidate_system[0, 0]
+        self.stretch[0] = next_stretch(self.loss, stretch, gain, self.system[0, 0] - cost)
+        return cost, gain
 
     @inlined
     def accept(self) -> None:
@@ -143,7 +160,7 @@ class _Refinement(NamedTuple):
 
     @inlined
     def proceeds(self, iteration: int, cost: float) -> bool:
-        return True
+        return cost > self.loss.enough
 
 
 @kernel
@@ -158,8 +175,12 @@ def refine(
         delta[index] = 0.0
     for index in range(size):
         scaling[index] = 0.0
+    stretch = np.empty(1)
+    stretch[0] = 1.0
     normal_equations(model, params, data, FIRST_ROW, count, loss, system)
-    problem = _Refinement(model, data, count, loss, params, system, candidate, candidate_system, scaling, factor, delta)
+    problem = _Refinement(
+        model, data, count, loss, params, system, candidate, candidate_system, scaling, factor, delta, stretch
+    )
     summary = minimise(problem, max_steps, tolerance, model.damping)
     return summary, damped_step(system, 0.0, scaling, factor, delta)[1]
 

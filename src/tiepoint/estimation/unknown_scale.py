@@ -55,7 +55,8 @@ def search_at_any_scale(
         distances = np.sort(judged.distances(params))
         if (judgement := _judge(judged, distances, floor, problem.spread, least)).merit > leader.merit:
             leader, best[:] = judgement, params
-        has_looked_below = threshold < min(leader.threshold / _LEVEL_RATIO, problem.spread * _FINEST_FIRST_LOOK)
+        finest = math.inf if needs_majority else problem.spread * _FINEST_FIRST_LOOK
+        has_looked_below = threshold <= min(2 * leader.threshold, finest)
         is_exhausted = np.searchsorted(distances, threshold) <= 2 * problem.compiled.minimal
         if threshold <= floor or is_exhausted or (leader.merit > enough and has_looked_below):
             break

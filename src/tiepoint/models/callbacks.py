@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 from numba import objmode
+from numba.extending import overload
 
 from tiepoint.arrays import Floats
 from tiepoint.jit import kernel
@@ -32,22 +33,41 @@ def handle_of(model: Any) -> float:
     return float(id(model))
 
 
-def evaluator_of(residuals_of: Callable[..., Floats]) -> Callable[..., None]:
-    """An `evaluate`, for Python or for Numba, from `residuals_of(params, columns)`, which gives components × rows."""
+def rows_of(data: Floats, first: int, width: int, start: int, stop: int) -> Floats:
+    """Some columns of the table, by row. One copy serves many calls of a user's function, which may not change it."""
+    rows = data[first : first + width, start:stop].T.copy()
+    rows.flags.writeable = False
+    return rows
+
+
+@overload(rows_of)
+def _rows_by_loop(data: Floats, first: int, width: int, start: int, stop: int) -> Any:
+    def by_loop(data: Floats, first: int, width: int, start: int, stop: int) -> Floats:
+        rows = np.empty((stop - start, width))
+        for column in range(width):
+            for row in range(stop - start):
+                rows[row, column] = data[np.uintp(first + column), np.uintp(start + row)]
+        return rows
+
+    return by_loop
+
+
+def evaluator_of(inputs_of: Callable[..., Any], residuals_of: Callable[..., Floats]) -> Callable[..., None]:
+    """An `evaluate`, for Python or Numba, from `residuals_of(params, inputs_of(data, start, stop))`: rows × parts."""
 
     def evaluate(
         constants: Floats, params: Floats, data: Floats, start: int, stop: int, out: Floats, with_jacobian: bool
     ) -> None:
-        columns = data[:-1, start:stop]
-        centre = residuals_of(params.copy(), columns)
+        inputs = inputs_of(data, start, stop)
+        centre = residuals_of(params.copy(), inputs)
         magnitude = _place(centre, data, start, out)
         for index in range(len(params) if with_jacobian else 0):
-            step, trend = _FIRST_STEP * (abs(params[index]) or 1.0), 0
+            step, trend, line = _FIRST_STEP * (abs(params[index]) or 1.0), 0, (1 + index) * centre.shape[1]
             for _ in range(_STEP_TRIALS):
                 high, low = params.copy(), params.copy()
                 high[index], low[index] = params[index] + step, params[index] - step
-                width, above, below = high[index] - low[index], residuals_of(high, columns), residuals_of(low, columns)
-                advice = _place_slopes(above, centre, below, width, magnitude, trend, out, (1 + index) * len(centre))
+                width, above, below = high[index] - low[index], residuals_of(high, inputs), residuals_of(low, inputs)
+                advice = _place_slopes(above, centre, below, width, magnitude, trend, out, line)
                 if advice == 0 or advice == -trend:
                     break
                 step, trend = max(step * _STEP_FACTOR, _FIRST_STEP**2) if advice > 0 else step / _STEP_FACTOR, advice
@@ -59,11 +79,11 @@ def evaluator_of(residuals_of: Callable[..., Floats]) -> Callable[..., None]:
 def _place(residuals: Floats, data: Floats, start: int, out: Floats) -> float:
     """Write the residuals, and return the size of the numbers whose rounding they carry."""
     magnitude = 0.0
-    for line in range(len(residuals)):
-        for row in range(residuals.shape[1]):
-            out[line, row] = residuals[line, row]
-            size = abs(residuals[line, row]) + abs(data[len(data) - 2, start + row])
-            magnitude += size if math.isfinite(size) else 0.0
+    for line in range(residuals.shape[1]):
+        for row in range(len(residuals)):
+            out[line, row] = residuals[row, line]
+            size = abs(residuals[row, line]) + abs(data[np.uintp(len(data) - 2), np.uintp(start + row)])
+            magnitude += size if size < math.inf else 0.0
     return magnitude
 
 
@@ -73,15 +93,15 @@ def _place_slopes(
 ) -> int:
     """Write central differences, unless a lengthened step overshot. Return whether to lengthen (1) or shorten (-1)."""
     change = bend = 0.0
-    for line in range(len(centre)):
-        for row in range(centre.shape[1]):
-            if math.isfinite(centre[line, row]):
-                change += abs(above[line, row] - below[line, row])
-                bend += abs((above[line, row] - centre[line, row]) - (centre[line, row] - below[line, row]))
+    for line in range(centre.shape[1]):
+        for row in range(len(centre)):
+            rise, fall = above[row, line] - centre[row, line], centre[row, line] - below[row, line]
+            change += abs(rise + fall) if abs(centre[row, line]) < math.inf else 0.0
+            bend += abs(rise - fall) if abs(centre[row, line]) < math.inf else 0.0
     is_straight = bend <= _MAX_BEND * change + _ROUNDING * magnitude and math.isfinite(change)
-    for line in range(len(centre) if is_straight or trend <= 0 else 0):
-        for row in range(centre.shape[1]):
-            out[first + line, row] = (above[line, row] - below[line, row]) / width
+    for line in range(centre.shape[1] if is_straight or trend <= 0 else 0):
+        for row in range(len(centre)):
+            out[np.uintp(first + line), row] = (above[row, line] - below[row, line]) * (1 / width)
     return -1 if not is_straight else 1 if change < _MIN_CHANGE * magnitude else 0
 
 

@@ -1,5 +1,6 @@
 """Any function of x and some parameters, written with NumPy."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,16 +12,18 @@ from tiepoint.arrays import Floats
 from tiepoint.errors import InputError
 from tiepoint.estimation.compiled import CompiledModel, add_step, addresses, given_start
 from tiepoint.estimation.inputs import as_numbers
-from tiepoint.estimation.levenberg_marquardt import minimise
+from tiepoint.estimation.levenberg_marquardt import CONVERGED, minimise
 from tiepoint.estimation.model import Model
 from tiepoint.estimation.posterior import Posterior
 from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.refinement import Loss
 from tiepoint.estimation.table import UNSCALED
-from tiepoint.models.callbacks import WHOLE_TABLE, evaluate_in_python, evaluator_of, handle_of
+from tiepoint.models.callbacks import WHOLE_TABLE, evaluate_in_python, evaluator_of, handle_of, rows_of
 
 _SAMPLE_STEPS = 12
-_CAUTION, _CAUTIOUS_STEPS, _CAUTIOUS_TOLERANCE = 1000.0, 2000, 1e-10
+_BOLD_STEPS, _CAUTIOUS_STEPS, _TOLERANCE = 10, 2000, 1e-11
+_IN_PLAY = 1e-4  # of the most that a parameter has mattered
+_CAUTION = 1000.0  # doubling a parameter is damped as if it added this many times the cost
 
 
 class FreeModel(Model):
@@ -68,34 +71,44 @@ class Curve(FreeModel):
         return params.reshape(np.shape(self.start)).copy()
 
     def least_squares_start(self, problem: Problem) -> Floats:
-        """From `start`, by steps that at first change no parameter by much of its size.
+        """Bold steps from `start` serve if they converge at once, with every parameter still in play.
 
-        A bold step can throw a parameter to where it has no effect, and from there no slope leads back.
+        They can throw one to where it has no effect, and from there no slope leads back. Cautious steps at first
+        change no parameter by much of its size.
         """
         start = np.array(self.start).ravel()
         if (undefined := np.count_nonzero(~np.isfinite(problem.residuals(start)))) > 0:
             raise InputError(f"The curve is not finite at its start, for {undefined} rows. Choose another start.")
-        descent = Posterior(problem, start, Loss())
-        np.divide(_CAUTION * descent.linearise(), start**2, out=descent.scaling, where=start**2 > 0)
-        minimise(descent, _CAUTIOUS_STEPS, _CAUTIOUS_TOLERANCE, 1.0)
-        return start
+        bold = Posterior(problem, start.copy(), Loss())
+        stop = minimise(bold, _BOLD_STEPS, _TOLERANCE, problem.compiled.damping).stop
+        if stop == CONVERGED and (bold.system.diagonal()[1:] > _IN_PLAY * bold.scaling).all():
+            return bold.params
+        cautious = Posterior(problem, start, Loss())
+        np.divide(_CAUTION * cautious.linearise(), start**2, out=cautious.scaling, where=start**2 > 0)
+        minimise(cautious, _CAUTIOUS_STEPS, _TOLERANCE, 1.0)
+        return min(cautious, bold, key=Posterior.linearise).params
 
     def spans(self, problem: Problem) -> list[tuple[Floats, int]]:
         return [(problem.inputs()[0], min(problem.compiled.minimal - 1, 1))]
 
     def predict(self, params: Floats, problem: Problem, a: Floats) -> Floats:
-        y = self._values(params, a, problem.widths[1])
+        y = self._values(params, a.reshape(-1, *self.row_shape).copy(), problem.widths[1])
         return y[:, 0] if y.shape[1] == 1 else y
 
     def evaluate_rows(self, *arguments: Any) -> None:
-        evaluator_of(self._residuals)(*arguments)
+        evaluator_of(self._inputs, self._residuals)(*arguments)
 
-    def _residuals(self, params: Floats, columns: Floats) -> Floats:
-        split = self.row_shape[0] if self.row_shape else 1
-        return np.subtract(columns[split:], self._values(params, columns[:split].T, len(columns) - split).T, order="C")
+    def _inputs(self, data: Floats, start: int, stop: int) -> tuple[Floats, Floats]:
+        split = math.prod(self.row_shape)
+        x = rows_of(data, 0, split, start, stop).reshape(-1, *self.row_shape)
+        return x, data[split:-1, start:stop].T
+
+    def _residuals(self, params: Floats, inputs: tuple[Floats, Floats]) -> Floats:
+        x, y = inputs
+        return np.subtract(y, self._values(params, x, y.shape[1]), order="C")
 
     def _values(self, params: Floats, x: Floats, outputs: int) -> Floats:
-        y = as_numbers(self.f(x.reshape(-1, *self.row_shape).copy(), params.reshape(np.shape(self.start))), "f(x)")
+        y = as_numbers(self.f(x, params.reshape(self.start.shape)), "f(x)")  # type: ignore[union-attr]
         if y.size != len(x) * outputs and y.ndim:
             raise InputError(f"The curve must give a value for each row of x: {len(x)} rows gave the shape {y.shape}.")
         return y.reshape(-1, outputs) if y.ndim else np.full((len(x), outputs), y)

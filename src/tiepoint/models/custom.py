@@ -1,6 +1,7 @@
 """Users' own models: a minimal solver and a residual, as ordinary functions."""
 
 import math
+import random
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,10 +17,11 @@ from tiepoint.errors import EstimationError, InputError
 from tiepoint.estimation.compiled import MAX_SOLUTIONS, CompiledModel, add_step, addresses
 from tiepoint.estimation.inputs import as_numbers, at_least
 from tiepoint.estimation.problem import Problem
-from tiepoint.models.callbacks import WHOLE_TABLE, evaluate_in_python, evaluator_of, handle_of, solve_in_python
+from tiepoint.models.callbacks import WHOLE_TABLE, evaluate_in_python, evaluator_of, handle_of, rows_of, solve_in_python
 from tiepoint.models.curve import FreeModel
 
 _PROBE_SAMPLES, _PROBE_ROWS = 1000, 256
+_SPREAD_SAMPLES = 16
 _ROUNDING = 1e-13
 _COMPILED_BLOCK_ROWS = 512  # each call allocates the function's temporary arrays
 
@@ -43,8 +45,7 @@ class Custom(FreeModel):
     residual: Callable[..., Any]
     sample_size: int
     jit: bool = True
-    shapes: _Shapes | None = None  # this and the rest are set from the data
-    example: Floats | None = None
+    shapes: _Shapes | None = None  # this and the next are set from the data
     is_compiled: bool = False
 
     def __post_init__(self) -> None:
@@ -72,37 +73,41 @@ class Custom(FreeModel):
         unsolved = replace(self, shapes=_Shapes(row_shapes, (1,), 1))
         if len({each.shape[:1] for each in given}) > 1 or not a.ndim or not a.size:
             return unsolved  # for the checks that all models get to refuse
-        table = np.column_stack(given)
-        table = table[np.isfinite(table).all(axis=1)]
+        for every in (1 + len(given[0]) // _PROBE_ROWS, 1):
+            table = np.column_stack([each[::every] for each in given])
+            table = table[np.isfinite(table).all(axis=1)]
+            if len(table) >= max(self.sample_size, _PROBE_ROWS // 4):
+                break
         if len(table) < self.sample_size:
             return unsolved
-        columns, params = table[:_PROBE_ROWS].T.copy(), self._first_solution(table, row_shapes)
-        residuals = as_numbers(self.residual(params.copy(), *_inputs_of(row_shapes)(columns)), "The residuals")
-        if residuals.shape[:1] != columns.shape[1:] or residuals.ndim > 2:
-            raise InputError(f"residual must give a result for each of {len(columns.T)} rows, not {residuals.shape}.")
+        data, params = np.vstack([table.T, np.ones(len(table))]), self._first_solution(table, row_shapes)
+        residuals = as_numbers(self.residual(params.copy(), *_inputs_of(row_shapes)(data, 0, len(table))), "A residual")
+        if residuals.shape[:1] != table.shape[:1] or residuals.ndim > 2:
+            raise InputError(f"residual must give a result for each of {len(table)} rows, not {residuals.shape}.")
         shapes = _Shapes(row_shapes, params.shape, residuals.size // len(residuals))
-        is_compiled = self.jit and self._compiles(shapes, params.flatten(), columns, residuals)
-        return replace(self, shapes=shapes, example=params.flatten(), is_compiled=is_compiled)
+        is_compiled = self.jit and self._compiles(shapes, params.flatten(), data, residuals)
+        return replace(self, shapes=shapes, is_compiled=is_compiled)
 
     def _first_solution(self, table: Floats, row_shapes: tuple[tuple[int, ...], ...]) -> Floats:
-        rng, inputs_of = np.random.default_rng(0), _inputs_of(row_shapes)
+        rng, inputs_of = random.Random(0), _inputs_of(row_shapes)
         for _ in range(_PROBE_SAMPLES):
-            sample = table[rng.choice(len(table), self.sample_size, replace=False)]
+            sample = table[rng.sample(range(len(table)), self.sample_size)]
             with np.errstate(all="ignore"):
-                for params in _solutions(self.solve, inputs_of(sample.T)):
+                for params in _solutions(self.solve, inputs_of(sample.T, 0, len(sample))):
                     if np.isfinite(params).all():
                         return params
         raise EstimationError(f"solve found no finite model in {_PROBE_SAMPLES} samples. Is the data degenerate?")
 
-    def _compiles(self, shapes: _Shapes, params: Floats, columns: Floats, expected: Floats) -> bool:
+    def _compiles(self, shapes: _Shapes, params: Floats, data: Floats, expected: Floats) -> bool:
         """Numba freezes the globals that a function reads, so its result is checked against Python's each time."""
         for _ in range(2):
             if (kernels := _compiled(self.solve, self.residual, self.sample_size, shapes)) is None:
                 return False
             out = np.empty((shapes.residual_size, len(expected)))
-            kernels[1](params, params, np.vstack([columns, columns[:1]]), 0, len(expected), out, False)
-            slack = 1e-9 * np.abs(expected[np.isfinite(expected)]).max(initial=0) + _ROUNDING * np.abs(columns).max()
-            if np.allclose(out.T.ravel(), expected.ravel(), rtol=0, atol=slack, equal_nan=True):
+            kernels[1](params, params, data, 0, len(expected), out, False)
+            is_finite = np.isfinite(expected := expected.reshape(out.T.shape))
+            slack = 1e-9 * np.abs(expected[is_finite]).max(initial=0) + _ROUNDING * np.abs(data[:-1]).max()
+            if (np.abs(out.T[is_finite] - expected[is_finite]) <= slack).all():
                 return True
             _compiled.cache_clear()
         return False
@@ -121,21 +126,28 @@ class Custom(FreeModel):
         return params.reshape(self._shapes.params).copy()
 
     def spread(self, problem: Problem) -> float:
-        """The usual residual of rows whose columns have been shuffled apart."""
-        columns = np.random.default_rng(0).permuted(problem.thinned(_PROBE_ROWS).columns(), axis=1)
-        with np.errstate(all="ignore"):
-            sizes = np.linalg.norm(_residuals_of(self.residual, self._shapes, _plain)(self.example, columns), axis=0)
-        sizes = sizes[np.isfinite(sizes) & (sizes > _ROUNDING * np.abs(columns).max())]
-        return float(np.median(sizes)) if len(sizes) else 1.0
+        """The usual residual of rows whose columns have been shuffled apart, under the best of a few models."""
+        rng, shuffled = (
+            np.random.default_rng(0),
+            problem.subset(np.arange(problem.count)[:: 1 + problem.count // _PROBE_ROWS]),
+        )
+        samples = [shuffled.subset(rng.permutation(shuffled.count)[: self.sample_size]) for _ in range(_SPREAD_SAMPLES)]
+        rng.permuted(columns := shuffled.columns(), axis=1, out=columns)
+        medians, rounding = [], _ROUNDING * np.abs(columns).max()
+        for params in (each for sample in samples for each in sample.solutions()):
+            sizes = np.sort(shuffled.distances(params) / shuffled.data[-1, : shuffled.count])
+            sizes = sizes[(rounding < sizes) & (sizes < np.inf)]
+            medians += list(sizes[len(sizes) // 2 :][:1])
+        return float(min(medians, default=1.0))
 
     def solve_sample(self, constants: Floats, sample: Floats, solutions: Floats) -> int:
-        found = _solutions(self.solve, _inputs_of(self._shapes.rows)(sample[:-1, : self.sample_size]))[:MAX_SOLUTIONS]
+        found = _solutions(self.solve, _inputs_of(self._shapes.rows)(sample, 0, self.sample_size))[:MAX_SOLUTIONS]
         for index, params in enumerate(found):
             solutions[index] = params.ravel()
         return len(found)
 
     def evaluate_rows(self, *arguments: Any) -> None:
-        evaluator_of(_residuals_of(self.residual, self._shapes, _plain))(*arguments)
+        evaluator_of(_inputs_of(self._shapes.rows), _residuals_of(self.residual, self._shapes))(*arguments)
 
 
 def _plain(function: Any) -> Any:
@@ -152,45 +164,28 @@ def _solutions(solve: Callable[..., Any], inputs: tuple[Floats, ...]) -> list[Fl
     return [np.array(as_numbers(each, "The result of solve"), ndmin=1) for each in found]
 
 
-def _inputs_of(row_shapes: tuple[tuple[int, ...], ...], jit: Any = _plain) -> Callable[[Floats], tuple[Floats, ...]]:
-    """The function that copies the table's columns into arrays like the caller's."""
-    split, first, second = math.prod(row_shapes[0]), (-1, *row_shapes[0]), (-1, *row_shapes[-1])
-    if len(row_shapes) == 1:
-        return jit(lambda columns: (_transposed(columns).reshape(first),))
-    return jit(
-        lambda columns: (_transposed(columns[:split]).reshape(first), _transposed(columns[split:]).reshape(second))
-    )
+def _inputs_of(row_shapes: tuple[tuple[int, ...], ...], jit: Any = _plain) -> Callable[..., tuple[Floats, ...]]:
+    """The function that copies rows of the table into arrays like the caller's."""
+    split, width = math.prod(row_shapes[0]), math.prod(row_shapes[-1])
+    first, second = (-1, *row_shapes[0]), (-1, *row_shapes[-1])
+
+    def one(data: Floats, start: int, stop: int) -> tuple[Floats, ...]:
+        return (rows_of(data, 0, split, start, stop).reshape(first),)
+
+    def two(data: Floats, start: int, stop: int) -> tuple[Floats, ...]:
+        a, b = rows_of(data, 0, split, start, stop), rows_of(data, split, width, start, stop)
+        return a.reshape(first), b.reshape(second)
+
+    return jit(one if len(row_shapes) == 1 else two)
 
 
-def _residuals_of(residual: Callable[..., Any], shapes: _Shapes, jit: Any) -> Callable[..., Floats]:
-    inputs_of, param_shape, size = _inputs_of(shapes.rows, jit), shapes.params, shapes.residual_size
+def _residuals_of(residual: Callable[..., Any], shapes: _Shapes, jit: Any = _plain) -> Callable[..., Floats]:
+    param_shape, size = shapes.params, shapes.residual_size
 
-    def residuals_of(params: Floats, columns: Floats) -> Floats:
-        values = np.ascontiguousarray(residual(params.reshape(param_shape), *inputs_of(columns)))
-        return _transposed(values.reshape((columns.shape[1], size)))
+    def residuals_of(params: Floats, inputs: tuple[Floats, ...]) -> Floats:
+        return np.ascontiguousarray(residual(params.reshape(param_shape), *inputs)).reshape((len(inputs[0]), size))
 
     return jit(residuals_of)
-
-
-def _transposed(table: Floats) -> Floats:
-    return np.array(table.T, float, order="C")
-
-
-@overload(_transposed)
-def _transposed_by_loop(table: Floats) -> Any:
-    def transposed(table: Floats) -> Floats:
-        out = np.empty((table.shape[1], table.shape[0]))
-        if len(table) < len(out):  # the long loop goes inside
-            for i in range(len(table)):
-                for j in range(len(out)):
-                    out[j, i] = table[i, j]
-        else:
-            for j in range(len(out)):
-                for i in range(len(table)):
-                    out[j, i] = table[i, j]
-        return out
-
-    return transposed
 
 
 def _store(result: Any, solutions: Floats) -> int:
@@ -223,7 +218,7 @@ def _compiled(solve: Any, residual: Any, sample_size: int, shapes: _Shapes) -> t
     jit = numba.njit(nogil=True, error_model="numpy")
 
     def solve_sample(constants: Floats, sample: Floats, solutions: Floats) -> int:
-        inputs = inputs_of(sample[:-1, :sample_size])
+        inputs = inputs_of(sample, 0, sample_size)
         try:
             result = solve(*inputs)
         except Exception:  # compiled code cannot tell a singular matrix from other errors
@@ -234,7 +229,7 @@ def _compiled(solve: Any, residual: Any, sample_size: int, shapes: _Shapes) -> t
         with warnings.catch_warnings(action="ignore", category=numba.NumbaWarning):
             solve, residual = (each if hasattr(each, "py_func") else jit(each) for each in (solve, residual))
             inputs_of = _inputs_of(shapes.rows, jit)
-            kernels = jit(solve_sample), jit(evaluator_of(_residuals_of(residual, shapes, jit)))
+            kernels = jit(solve_sample), jit(evaluator_of(inputs_of, _residuals_of(residual, shapes, jit)))
             addresses(*kernels, add_step)
     except Exception:  # what Numba raises for code that it cannot compile has no common base
         return None

@@ -55,12 +55,14 @@ def solve(constants: Floats, sample: Floats, solutions: Floats) -> int:
     """Through the projective bases that the four points make on each side."""
     _, source_duals, source_areas, source_sign = _basis(sample, 0)
     target, _, target_areas, target_sign = _basis(sample, 2)
-    gains = target_areas[0] / source_areas[0], target_areas[1] / source_areas[1], target_areas[2] / source_areas[2]
     side = source_sign * target_sign
     # Real views keep all points on one side of the horizon, which rules out most bad samples.
-    is_visible = gains[0] * side > 0 and gains[1] * side > 0 and gains[2] * side > 0
-    if not is_visible:
+    signs = scaled(
+        (source_areas[0] * target_areas[0], source_areas[1] * target_areas[1], source_areas[2] * target_areas[2]), side
+    )
+    if not ((signs[0] > 0) & (signs[1] > 0) & (signs[2] > 0)):
         return 0
+    gains = target_areas[0] / source_areas[0], target_areas[1] / source_areas[1], target_areas[2] / source_areas[2]
     weighted = scaled(source_duals[0], gains[0]), scaled(source_duals[1], gains[1]), scaled(source_duals[2], gains[2])
     matrix = product(transposed(target), weighted)
     factor = 1 / math.sqrt(dot(matrix[2], matrix[2]))
@@ -71,13 +73,18 @@ def solve(constants: Floats, sample: Floats, solutions: Floats) -> int:
 @inlined
 def _basis(sample: Floats, column: int) -> tuple[Matrix3, Matrix3, Vector3, float]:
     """Three points, their cofactors, the fourth point in their terms, and their area: zero if any three are in line."""
-    x, y = sample[column], sample[column + 1]
+    x, y = _four(sample, column), _four(sample, column + 1)
     points = (x[0], y[0], 1.0), (x[1], y[1], 1.0), (x[2], y[2], 1.0)
     duals = cofactors(points)
     areas, area = multiply(duals, (x[3], y[3], 1.0)), dot(duals[0], points[0])
     least = MIN_SINE * (duals[0][0] ** 2 + duals[0][1] ** 2 + duals[1][0] ** 2 + duals[1][1] ** 2)
-    is_sound = abs(area) > least and abs(areas[0]) > least and abs(areas[1]) > least and abs(areas[2]) > least
+    is_sound = (abs(area) > least) & (abs(areas[0]) > least) & (abs(areas[1]) > least) & (abs(areas[2]) > least)
     return points, duals, areas, area if is_sound else 0.0
+
+
+@inlined
+def _four(sample: Floats, column: int) -> tuple[float, float, float, float]:
+    return sample[column, 0], sample[column, 1], sample[column, 2], sample[column, 3]
 
 
 @kernel
