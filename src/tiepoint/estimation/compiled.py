@@ -53,17 +53,17 @@ class CompiledModel(NamedTuple):
     sharpness: float = 0.0  # how much more a close fit counts than a loose one
 
 
+def address_of(function: Any, signature: Any) -> int:
+    """Compile or load a kernel."""
+    function.compile(signature.args)
+    compiled = function.overloads[signature.args]
+    assert types.unliteral(compiled.signature.return_type) == signature.return_type
+    return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
+
+
 @cache
 def addresses(solve: Any, evaluate: Any, step: Any) -> tuple[int, int, int]:
-    """Compile or load a model's kernels."""
-
-    def address(function: Any, signature: Any) -> int:
-        function.compile(signature.args)
-        compiled = function.overloads[signature.args]
-        assert types.unliteral(compiled.signature.return_type) == signature.return_type
-        return compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name)
-
-    return address(solve, _SOLVE), address(evaluate, _EVALUATE), address(step, _STEP)
+    return address_of(solve, _SOLVE), address_of(evaluate, _EVALUATE), address_of(step, _STEP)
 
 
 def _unowned(context: Any, builder: Any, kind: Any, value: Any) -> Any:
@@ -80,7 +80,18 @@ def uncounted(function: Function) -> Function:
     return register_jitable(_nrt=False, **OPTIONS)(function)
 
 
-def _caller(callee: Any) -> Callable[..., Any]:
+def kernel_with(**options: bool) -> Callable[[Function], Function]:
+    """`kernel`, with other options for Numba. `_nrt=False` makes it `uncounted`."""
+
+    def decorate(function: Function) -> Function:
+        dispatcher: Any = kernel(function)
+        dispatcher.targetoptions.update(options)
+        return dispatcher
+
+    return decorate
+
+
+def caller_of(callee: Any) -> Callable[..., Any]:
     """`call(address, arguments)` for kernels of one signature. Their exceptions pass through."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
@@ -99,7 +110,7 @@ def _caller(callee: Any) -> Callable[..., Any]:
     return intrinsic(call)
 
 
-call_solve, call_evaluate, call_step = _caller(_SOLVE), _caller(_EVALUATE), _caller(_STEP)
+call_solve, call_evaluate, call_step = caller_of(_SOLVE), caller_of(_EVALUATE), caller_of(_STEP)
 
 
 @intrinsic(prefer_literal=True)

@@ -23,10 +23,10 @@ from tiepoint.estimation.compiled import (
     uncounted,
 )
 from tiepoint.estimation.losses import GEMAN_MCCLURE, SQUARED
-from tiepoint.estimation.refinement import NO_CUTOFF, Loss, copy, refine
+from tiepoint.estimation.refinement import NO_CUTOFF, Loss, call_refine, copy, refiner
 from tiepoint.estimation.sampling import clean_chance, draw, draws_needed, prefix_count, ranked_clean_chance, scatter
 from tiepoint.estimation.table import gather, new_block, pad, squared_norms
-from tiepoint.jit import jitable, kernel
+from tiepoint.jit import kernel
 from tiepoint.simd import splat, store, total, where
 
 POOL_ROWS = 8192  # hypotheses are scored on a sample of at most this many rows
@@ -51,7 +51,19 @@ class Search(NamedTuple):
     seed: int
 
 
-@kernel
+class _Workspace(NamedTuple):
+    pool: Floats  # the rows that hypotheses are scored on, in a scattered order
+    pooled: int
+    sample: Floats
+    drawn: Integers
+    solutions: Floats
+    block: Floats
+    squares: Floats  # the residuals of the hypothesis last scored
+    rows: Integers
+    nearby: Floats
+    refine_at: int
+
+
 def search(
     model: CompiledModel, data: Floats, count: int, order: Integers, is_ranked: bool, options: Search, best: Floats
 ) -> tuple[float, int]:
@@ -59,35 +71,71 @@ def search(
 
     Samples come from the rows in `order`, or from all if it is empty.
     """
-    size, limit = options.sample_size, options.threshold**2
-    rows = np.empty(count if count < POOL_ROWS else POOL_ROWS, np.intp)
-    pooled = len(rows)
-    pool, sample = np.empty((len(data), padded(pooled))), np.empty((len(data), padded(size)))
-    pad(sample, size)
-    scatter(rows, count, options.seed)
-    gather(data, rows, pooled, pool)
-    block, squares = new_block(model, count, False), np.empty(padded(count if len(order) else pooled))
-    solutions, drawn = np.empty((MAX_SOLUTIONS, model.param_count)), np.empty(size, np.intp)
-    prefixes = prefix_count(len(order), size) if is_ranked else 1
-    steps = model.sample_steps or (_OVERSIZED_SAMPLE_STEPS if size > model.minimal else 0)
+    return _allocate_and_search(model, data, count, order, is_ranked, options, best, refiner())
 
+
+@kernel
+def _allocate_and_search(
+    model: CompiledModel,
+    data: Floats,
+    count: int,
+    order: Integers,
+    is_ranked: bool,
+    options: Search,
+    best: Floats,
+    refine_at: int,
+) -> tuple[float, int]:
+    pooled, size = min(count, POOL_ROWS), options.sample_size
+    work = _Workspace(
+        np.empty((len(data), padded(pooled))),
+        pooled,
+        np.empty((len(data), padded(size))),
+        np.empty(size, np.intp),
+        np.empty((MAX_SOLUTIONS + 1, model.param_count)),  # the last is for local optimisation
+        new_block(model, count, False),
+        np.empty(padded(count if len(order) else pooled)),
+        np.empty(pooled, np.intp),
+        np.empty((len(data), padded(min(_LOCAL_ROWS + 8 * model.minimal, pooled)))),
+        refine_at,
+    )
+    pad(work.sample, size)
+    scatter(work.rows, count, options.seed)
+    gather(data, work.rows, pooled, work.pool)
+    return _search(model, data, count, order, prefix_count(len(order), size) if is_ranked else 1, options, work, best)
+
+
+@uncounted
+def _search(
+    model: CompiledModel,
+    data: Floats,
+    count: int,
+    order: Integers,
+    prefixes: int,
+    options: Search,
+    work: _Workspace,
+    best: Floats,
+) -> tuple[float, int]:
+    size, limit = options.sample_size, options.threshold**2
+    steps = model.sample_steps or (_OVERSIZED_SAMPLE_STEPS if size > model.minimal else 0)
     # A fresh hypothesis competes with the best fresh one: it would seldom beat one that has been optimised.
     best_gain, best_fresh_gain, best_inliers, runners_up = 0.0, 0.0, 0.0, 1
-    floor = options.min_inliers * pooled / count * _POOR_MEAN_GAIN
+    floor = options.min_inliers * work.pooled / count * _POOR_MEAN_GAIN
     hopeless = draws_needed(clean_chance(float(options.min_inliers), count, size), options.confidence)
     needed, iteration, counter, prefix = hopeless, 0, 0, 0
     # The first few draws overtake each other quickly, so only the best of them is optimised.
     is_warming_up, is_recalled, found = math.isnan(best[0]), not math.isnan(best[0]), 0
     while True:
         if is_recalled:
-            copy(best, solutions[0])
+            copy(best, work.solutions[0])
         for index in range(1 if is_recalled else found):
-            params = solutions[index]
+            params = work.solutions[index]
             if steps and not is_recalled:
-                refine(model, params, sample, size, Loss(SQUARED, 1.0, NO_CUTOFF, limit * _FITTED_SAMPLE), steps, 1e-6)
+                fitted = Loss(SQUARED, 1.0, NO_CUTOFF, limit * _FITTED_SAMPLE)
+                call_refine(work.refine_at, (model, params, work.sample, size, fitted, steps, 1e-6))
             # A runner-up may lie in a deeper basin, so some of them are optimised too.
             rival = best_fresh_gain * (_RUNNER_UP_SHARE if runners_up * _DRAWS_PER_RUNNER_UP < iteration else 1.0)
-            gain, inliers = score(model, params, pool, pooled, limit, rival if rival > floor else floor, block, squares)
+            bar = rival if rival > floor else floor
+            gain, inliers = score(model, params, work.pool, work.pooled, limit, bar, work.block, work.squares)
             if gain <= rival:
                 continue
             if gain > best_fresh_gain:
@@ -95,25 +143,25 @@ def search(
             else:
                 runners_up += 1
             if model.freedom and not is_warming_up:
-                gain, inliers = _optimise(model, params, pool, pooled, limit, gain, inliers, block, squares, rows)
+                gain, inliers = _optimise(model, params, limit, gain, inliers, work)
             if gain > best_gain:
-                best_gain, best_inliers, chance = gain, inliers, clean_chance(inliers, pooled, size)
+                best_gain, best_inliers, chance = gain, inliers, clean_chance(inliers, work.pooled, size)
                 copy(params, best)
                 if len(order):
-                    score(model, params, data, count, limit, 0.0, block, squares)
-                    chance = ranked_clean_chance(squares, limit, order, prefixes, size)
+                    score(model, params, data, count, limit, 0.0, work.block, work.squares)
+                    chance = ranked_clean_chance(work.squares, limit, order, prefixes, size)
                 needed = draws_needed(chance, options.confidence)
         is_done = iteration >= options.max_iterations or iteration >= needed or iteration > hopeless
         is_recalled = is_warming_up and best_gain > 0 and (is_done or iteration >= _WARM_UP_DRAWS)
         if is_recalled:
             is_warming_up, best_gain, best_fresh_gain = False, 0.0, 0.0
-            continue
-        if is_done:
-            return best_inliers * count / pooled, iteration
-        prefix = prefix - 1 if prefix else prefixes - 1
-        counter = draw(data, order, len(order) >> prefix or count, options.seed, counter, drawn, sample)
-        found = call_solve(model.solver, (model.constants, sample, solutions))
-        iteration += 1
+        elif is_done:
+            return best_inliers * count / work.pooled, iteration
+        else:
+            prefix = prefix - 1 if prefix else prefixes - 1
+            counter = draw(data, order, len(order) >> prefix or count, options.seed, counter, work.drawn, work.sample)
+            found = call_solve(model.solver, (model.constants, work.sample, work.solutions))
+            iteration += 1
 
 
 @uncounted
@@ -138,35 +186,25 @@ def score(
     return total(gains), total(inliers)
 
 
-@jitable
+@uncounted
 def _optimise(
-    model: CompiledModel,
-    params: Floats,
-    pool: Floats,
-    count: int,
-    limit: float,
-    gain: float,
-    inliers: float,
-    block: Floats,
-    squares: Floats,
-    rows: Integers,
+    model: CompiledModel, params: Floats, limit: float, gain: float, inliers: float, work: _Workspace
 ) -> tuple[float, float]:
     """Refit to some of the rows near the model for as long as that raises its gain."""
-    capacity = min(_LOCAL_ROWS + 8 * model.minimal, count)
-    nearby, trial = np.empty((len(pool), padded(capacity))), np.empty(model.param_count)
-    loss = Loss(GEMAN_MCCLURE, math.sqrt(limit), NO_CUTOFF, 0.0)
+    trial, loss = work.solutions[MAX_SOLUTIONS], Loss(GEMAN_MCCLURE, math.sqrt(limit), NO_CUTOFF, 0.0)
     for _ in range(_LOCAL_ROUNDS):
         chosen = row = 0
-        while row < count and chosen < capacity:
-            rows[chosen] = row
-            chosen += squares[row] <= limit * _LOCAL_REACH**2
+        while row < work.pooled and chosen < work.nearby.shape[1]:
+            work.rows[chosen] = row
+            chosen += work.squares[row] <= limit * _LOCAL_REACH**2
             row += 1
         if chosen <= model.minimal + 1:
             break
-        gather(pool, rows, chosen, nearby)
+        gather(work.pool, work.rows, chosen, work.nearby)
         copy(params, trial)
-        refine(model, trial, nearby, chosen, loss, int(_LOCAL_STEPS), 1e-3)
-        before, (trial_gain, trial_inliers) = gain, score(model, trial, pool, count, limit, 0.0, block, squares)
+        call_refine(work.refine_at, (model, trial, work.nearby, chosen, loss, _LOCAL_STEPS, 1e-3))
+        before = gain
+        trial_gain, trial_inliers = score(model, trial, work.pool, work.pooled, limit, 0.0, work.block, work.squares)
         if trial_gain > gain:
             gain, inliers = trial_gain, trial_inliers
             copy(trial, params)

@@ -9,6 +9,7 @@ from tiepoint.arrays import Floats
 from tiepoint.estimation.levenberg_marquardt import Summary, minimise
 from tiepoint.estimation.problem import ROWS_PER_TASK, Problem
 from tiepoint.estimation.refinement import Loss, damped_step, next_stretch, normal_equations, refine
+from tiepoint.estimation.table import new_block
 
 DIFFERENCE_STEP = 1e-5  # in the table's frame, where parameters are about one
 _FIRM_PIVOT = 1e-10
@@ -76,8 +77,9 @@ class Posterior:
 
     def _system_at(self, params: Floats) -> Floats:
         def of_rows(start: int, stop: int) -> Floats:
-            system = np.empty_like(self.axes)
-            normal_equations(self.problem.compiled, params, self.problem.data, start, stop, self.loss, system)
+            model, system = self.problem.compiled, np.empty_like(self.axes)
+            block = new_block(model, stop - start, True)
+            normal_equations(model, params, self.problem.data, start, stop, self.loss, block, system)
             return system
 
         system = functools.reduce(np.add, self.problem.in_pieces(of_rows))

@@ -1,12 +1,26 @@
 """Robust least squares over a model's few parameters: normal equations, and their damped solution."""
 
 import math
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
+from numba import float64, intp, typeof
 
 from tiepoint.arrays import Floats
-from tiepoint.estimation.compiled import LANES, CompiledModel, call_evaluate, call_step, lanes, padded, put
+from tiepoint.estimation.compiled import (
+    LANES,
+    CompiledModel,
+    address_of,
+    call_evaluate,
+    call_step,
+    caller_of,
+    kernel_with,
+    lanes,
+    padded,
+    put,
+    uncounted,
+)
 from tiepoint.estimation.levenberg_marquardt import Summary, minimise
 from tiepoint.estimation.losses import GEMAN_MCCLURE, SQUARED, rho
 from tiepoint.estimation.table import FIRST_ROW, new_block, squared_norms
@@ -25,13 +39,12 @@ class Loss(NamedTuple):
     enough: float = 0.0  # a cost so low that `refine` may stop
 
 
-@kernel
+@kernel_with(_nrt=False)
 def normal_equations(
-    model: CompiledModel, params: Floats, data: Floats, start: int, stop: int, loss: Loss, system: Floats
+    model: CompiledModel, params: Floats, data: Floats, start: int, stop: int, loss: Loss, block: Floats, system: Floats
 ) -> None:
     """Write the lower triangle of [r J]ᵀ W [r J] over these rows, but with the cost in place of rᵀ W r."""
-    block, size = new_block(model, stop - start, True), model.residual_size
-    weights = np.empty(block.shape[1])
+    size, weights = model.residual_size, block[len(block) - 1]
     for i in range(len(system)):
         for j in range(len(system)):
             system[i, j] = 0.0
@@ -51,7 +64,7 @@ def normal_equations(
             weights[offset] = 0.0
         for offset in range(0, rows, LANES):
             root = sqrt(load(weights, offset, LANES)) * lanes(data, len(data) - 1, first + offset)
-            for line in range(len(block)):
+            for line in range(len(block) - 1):
                 put(block, line, offset, where(root > 0.0, lanes(block, line, offset) * root, 0.0))
         for i in range(1, len(system)):
             for j in range(0, i + 1, 2):  # two at a time; the spare one repeats the diagonal
@@ -79,7 +92,7 @@ def _reweigh(code: int, loss: Loss, squares: Floats, count: int) -> float:
     return cost / 2
 
 
-@kernel
+@kernel_with(_nrt=False)
 def damped_step(system: Floats, damping: float, scaling: Floats, factor: Floats, delta: Floats) -> tuple[float, float]:
     """Solve (JᵀJ + damping D) δ = -Jᵀr by Cholesky, where D keeps the largest diagonal so far (Moré 1978).
 
@@ -134,6 +147,7 @@ class _Refinement(NamedTuple):
     factor: Floats
     delta: Floats
     stretch: Floats
+    block: Floats
 
     @inlined
     def linearise(self) -> float:
@@ -146,7 +160,9 @@ class _Refinement(NamedTuple):
         for index in range(self.model.freedom):
             self.delta[index] *= stretch
         call_step(self.model.stepper, (self.model.constants, self.params, self.delta, self.candidate))
-        normal_equations(self.model, self.candidate, self.data, FIRST_ROW, self.rows, self.loss, self.candidate_system)
+        normal_equations(
+            self.model, self.candidate, self.data, FIRST_ROW, self.rows, self.loss, self.block, self.candidate_system
+        )
         cost = self.candidate_system[0, 0]
         self.stretch[0] = next_stretch(self.loss, stretch, gain, self.system[0, 0] - cost)
         return cost, gain
@@ -175,14 +191,25 @@ def refine(
         delta[index] = 0.0
     for index in range(size):
         scaling[index] = 0.0
-    stretch = np.empty(1)
+    block, stretch = new_block(model, count, True), np.empty(1)
     stretch[0] = 1.0
-    normal_equations(model, params, data, FIRST_ROW, count, loss, system)
+    normal_equations(model, params, data, FIRST_ROW, count, loss, block, system)
     problem = _Refinement(
-        model, data, count, loss, params, system, candidate, candidate_system, scaling, factor, delta, stretch
+        model, data, count, loss, params, system, candidate, candidate_system, scaling, factor, delta, stretch, block
     )
-    summary = minimise(problem, max_steps, tolerance, model.damping)
+    summary = _minimise(problem, max_steps, tolerance, model.damping)
     return summary, damped_step(system, 0.0, scaling, factor, delta)[1]
+
+
+# By address, or LLVM would optimise all of it again at each level of the search that calls it.
+_MODEL, _VECTOR, _TABLE = map(typeof, (CompiledModel(0, 0, 0, np.empty(0), 0, 0, 0, 0), np.empty(0), np.empty((0, 0))))
+_REFINE = typeof((Summary(0.0, 0.0, 0, 0), 0.0))(_MODEL, _VECTOR, _TABLE, intp, typeof(Loss()), intp, float64)
+call_refine, refiner = caller_of(_REFINE), cache(partial(address_of, refine, _REFINE))
+
+
+@uncounted
+def _minimise(problem: _Refinement, max_steps: int, tolerance: float, damping: float) -> Summary:
+    return minimise(problem, max_steps, tolerance, damping)
 
 
 @jitable

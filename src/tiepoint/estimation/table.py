@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers
-from tiepoint.estimation.compiled import LANES, CompiledModel, call_evaluate, lanes, padded
+from tiepoint.estimation.compiled import LANES, CompiledModel, call_evaluate, kernel_with, lanes, padded
 from tiepoint.jit import inlined, jitable, kernel
 from tiepoint.simd import Vector, sqrt, store
 
@@ -72,7 +72,7 @@ def pad(table: Floats, count: int) -> None:
             table[column, row] = math.nan
 
 
-@kernel
+@kernel_with(_nrt=False)
 def gather(data: Floats, rows: Integers, count: int, out: Floats) -> None:
     """Copy the first `count` of `rows` into a table of their own."""
     for column in range(len(data)):
@@ -83,8 +83,8 @@ def gather(data: Floats, rows: Integers, count: int, out: Floats) -> None:
 
 @jitable
 def new_block(model: CompiledModel, count: int, with_jacobian: bool) -> Floats:
-    """Room for what `evaluate` writes."""
-    lines = model.residual_size * (model.freedom + 1 if with_jacobian else 1)
+    """Room for what `evaluate` writes, and with the Jacobian a last line for weights."""
+    lines = model.residual_size * (model.freedom + 1) + 1 if with_jacobian else model.residual_size
     return np.empty((lines, padded(count if count < model.block_rows else model.block_rows)))
 
 

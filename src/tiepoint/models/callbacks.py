@@ -10,6 +10,7 @@ from numba import objmode
 from numba.extending import overload
 
 from tiepoint.arrays import Floats
+from tiepoint.estimation.compiled import kernel_with
 from tiepoint.jit import kernel
 
 WHOLE_TABLE = 1 << 40  # as a block's rows: a call into Python costs more than any cache miss
@@ -105,13 +106,6 @@ def _place_slopes(
     return -1 if not is_straight else 1 if change < _MIN_CHANGE * magnitude else 0
 
 
-def _holding_the_gil(function: Any) -> Any:
-    """A kernel that only calls Python. Numba warns of those that claim to release the GIL."""
-    dispatcher = kernel(function)
-    dispatcher.targetoptions["nogil"] = False
-    return dispatcher
-
-
 def _solve(constants: Floats, sample: Floats, solutions: Floats) -> int:
     with np.errstate(all="ignore"):
         return _model_of_handle[int(constants[0])].solve_sample(constants, sample, solutions)
@@ -122,14 +116,14 @@ def _evaluate(constants: Floats, *arguments: Any) -> None:
         _model_of_handle[int(constants[0])].evaluate_rows(constants, *arguments)
 
 
-@_holding_the_gil
+@kernel_with(nogil=False)
 def solve_in_python(constants: Floats, sample: Floats, solutions: Floats) -> int:
     with objmode(count="intp"):
         count = _solve(constants, sample, solutions)
     return count
 
 
-@_holding_the_gil
+@kernel_with(nogil=False)
 def evaluate_in_python(
     constants: Floats, params: Floats, data: Floats, start: int, stop: int, out: Floats, with_jacobian: bool
 ) -> None:
