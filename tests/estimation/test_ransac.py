@@ -144,3 +144,32 @@ def test_a_batch_equals_its_parts(rng):
     assert "Too few" in str(short)
     with pytest.raises(tp.InputError):
         tp.ransac_batch(Homography(), sets, threshold=-1)
+
+
+@pytest.mark.parametrize("no_data", [-9999, 3.4e38, -1.7e308])
+def test_no_data_values_are_outliers_like_any_other(rng, no_data):
+    case = CASES["linear"](rng, 1000).spoilt(rng)
+    case.b[:300] = no_data
+    for fit in tp.fit(case.model, *case.data, loss="tukey"), tp.ransac(case.model, *case.data, threshold=0.1):
+        assert case.error(fit.params) < 0.01
+        assert fit.noise == pytest.approx(case.noise, rel=0.1)
+
+
+@pytest.mark.parametrize("name", ["linear", "polynomial", "curve", "plane", "affine-2d", "homography"])
+def test_exact_data_in_single_precision_is_all_inliers(rng, name):
+    for _ in range(5):
+        case = CASES[name](rng, 200)
+        assert tp.ransac(case.model, *map(np.float32, case.data)).inliers.all()
+
+
+def test_many_terms(rng):
+    x = rng.normal(size=(1500, 100))
+    y = x.sum(axis=1) + rng.normal(0, 0.1, 1500) + 30 * (np.arange(1500) < 150)
+    fit = tp.ransac(Linear(), x, y)
+    np.testing.assert_allclose(fit.params[:-1], 1, atol=0.015)
+    assert not fit.inliers[:150].any()
+
+
+def test_three_collinear_points_of_four_are_stated():
+    points = [[0, 0], [1, 0], [2, 0], [0, 1]]
+    assert "does not determine" in tp.ransac(Homography(), points, points).ambiguity

@@ -9,21 +9,20 @@ from tiepoint.arrays import Floats
 from tiepoint.errors import EstimationError, InputError
 from tiepoint.estimation.consensus import Search
 from tiepoint.estimation.exploration import explore
-from tiepoint.estimation.inputs import adopted, at_least, make_problem, positive
+from tiepoint.estimation.inputs import Seed, adopted, make_problem, positive, seed_from
 from tiepoint.estimation.levenberg_marquardt import ITERATION_LIMIT
 from tiepoint.estimation.losses import ABSOLUTE, SQUARED, loss_code
 from tiepoint.estimation.model import Model, Verdict
 from tiepoint.estimation.noise import inlier_sigmas, truncated_sigma
-from tiepoint.estimation.posterior import Belief, Descent, Posterior, descend
+from tiepoint.estimation.posterior import Belief, Descent, descend
 from tiepoint.estimation.prior import Prior
 from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.ransac import CONFIDENCE
 from tiepoint.estimation.refinement import NO_CUTOFF, Loss
 from tiepoint.estimation.result import Fit, Solution, residuals_for_caller
-from tiepoint.estimation.starts import judge_minimal, least_squares_start
+from tiepoint.estimation.starts import judge_freedom, judge_minimal, least_squares_start
 from tiepoint.estimation.unknown_scale import search_at_any_scale
 
-UNDETERMINED = "The data does not determine every parameter: some can change together without changing the fit."
 # By loss: the scale, in sigmas, that keeps 95% of the efficiency of least squares under Gaussian noise...
 _SCALE_SIGMAS = (1.0, 1.0, 1.345, 1.287, 2.385, 3.787, 4.685)
 # ...and the residual, in scales, at which a row is down to a third of its weight and is no longer an inlier.
@@ -42,7 +41,7 @@ def fit(
     sigma: ArrayLike | None = None,
     prior: Prior | None = None,
     start: ArrayLike | None = None,
-    seed: int = 0,
+    seed: Seed = 0,
     threads: int | None = None,
 ) -> Fit:
     """Minimise ½ Σ ρ(‖residual / sigma‖²), plus the prior's cost.
@@ -53,9 +52,7 @@ def fit(
     """
     code, scale = loss_code(loss), None if scale is None else positive(scale, "scale")
     problem = make_problem(model, a, b, sigma, has_prior=prior is not None)
-    options = Search(
-        1.0, CONFIDENCE, problem.model.max_iterations, 0, problem.compiled.minimal, at_least(seed, 0, "seed")
-    )
+    options = Search(1.0, CONFIDENCE, problem.max_iterations, 0, problem.compiled.minimal, seed_from(seed))
     with problem.threads(threads):
         starts = [] if start is None else [adopted(problem, start, "start")[1]]
         if start is None and (prior is None or _stands_alone(problem)):
@@ -164,6 +161,4 @@ def _review(problem: Problem, params: Floats, descent: Descent, loss: Loss, opti
         verdict = problem.model.reconsider(problem, params, options._replace(threshold=threshold))
         for each in (verdict.params, *verdict.alternatives):
             _descend(problem, each, loss, None)
-    if not (verdict.ambiguity or descent.is_firm) and Posterior(problem, params, loss).deviations()[1].size:
-        return Verdict(params, UNDETERMINED)
-    return verdict
+    return verdict if descent.is_firm else judge_freedom(problem, verdict, loss)

@@ -1,6 +1,7 @@
 """From whatever arrays the caller has to a checked problem."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,7 @@ from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import fill_table
 
 MAX_ROWS = 1 << 31
+Seed = Any  # a whole number, a NumPy generator, or None for a fresh one
 
 
 class TooFewRowsError(InputError, EstimationError):
@@ -119,13 +121,23 @@ def adopted(problem: Problem, values: ArrayLike, name: str) -> tuple[Floats, Flo
     raise InputError(f"{name} must be a valid set of parameters for {model.name}, of the shape {shape}.")
 
 
+def _is_number(value: object) -> bool:
+    return isinstance(value, (float, int, np.number)) or (isinstance(value, np.ndarray) and value.ndim == 0)
+
+
+def seed_from(seed: Seed) -> int:
+    if not _is_number(seed) and (seed is None or isinstance(seed, np.random.Generator)):
+        return int(np.random.default_rng(seed).integers(1 << 62))
+    return at_least(seed, 0, "seed")
+
+
 def positive(value: float, name: str) -> float:
-    if not isinstance(value, int | float | np.number) or not 0 < value < np.inf:
+    if not _is_number(value) or not 0 < value < np.inf:
         raise InputError(f"{name} must be a positive number, not {value!r}.")
     return float(value)
 
 
 def at_least(value: int, least: int, name: str) -> int:
-    if not isinstance(value, int | float | np.number) or not least <= value < 2**63 or value % 1:
+    if not _is_number(value) or not least <= value < 2**63 or value % 1:
         raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
     return int(value)

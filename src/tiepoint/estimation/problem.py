@@ -20,7 +20,7 @@ from tiepoint.estimation.compiled import (
     padded,
 )
 from tiepoint.estimation.model import Model
-from tiepoint.estimation.table import CENTRE, GOLDEN_RATIO, SCALE, gather, measure
+from tiepoint.estimation.table import CENTRE, GOLDEN_RATIO, MAX_LOPSIDEDNESS, SCALE, gather, measure
 from tiepoint.jit import kernel
 from tiepoint.parallel import limit_threads, run_ranges
 
@@ -29,6 +29,7 @@ _UNTHREADED = nullcontext()
 _FLAT = 1e-7  # data this much thinner than it is long has lost a dimension
 _SPAN_ROWS = 64  # enough to clear most data
 _SPREAD_ROWS = 256
+_MIN_DRAWS, _DRAW_FLOPS = 20, 300_000_000
 _RESOLUTION = 1e-10  # of the data's spread: smaller residuals are rounding
 
 
@@ -70,7 +71,10 @@ class Problem:
         """The largest standard deviation among these columns, as their quantiles show it."""
         values = np.sort(self.thinned(_SPREAD_ROWS).data[columns, : min(self.count, _SPREAD_ROWS)])
         for tail in (values.shape[1] // 6, 0):
-            if spread := float((values[:, -1 - tail] - values[:, tail]).max()) / 2:
+            low, middle, high = values[:, [tail, values.shape[1] // 2, -1 - tail]].T
+            narrower = np.minimum(middle - low, high - middle)
+            spreads = np.minimum((high - low) / 2, np.where(narrower > 0, MAX_LOPSIDEDNESS * narrower, np.inf))
+            if spread := float(spreads.max()):
                 return spread
         return float(np.abs(values).max()) or 1.0
 
@@ -79,11 +83,22 @@ class Problem:
         """The usual factor from the residuals of `evaluate` to the caller's."""
         return float(self.data[-1, 0] if self.sigma is None else np.median(self.data[-1, : self.count]))
 
-    @property
+    @cached_property
     def resolution(self) -> float:
-        """The size of residual that rounding explains."""
-        offset = np.abs(self.frame[CENTRE] / self.frame[SCALE]).max()
-        return self.spread * max(_RESOLUTION, 16 * float(np.finfo(float).eps * offset))
+        """The size of residual that rounding explains, also where the data has passed through single precision."""
+        centre, scale = self.frame[..., None]
+        values = np.clip(self.columns()[:, :_SPAN_ROWS] * scale + centre, -1e38, 1e38)
+        slack = 1e-13 * (np.abs(values) + np.abs(centre))
+        is_single = (np.abs(values - values.astype(np.float32)) <= slack).all() and (
+            np.abs(values - values.round()) > slack
+        ).any()
+        offset = float(np.abs(centre / scale).max())
+        return self.spread * max(_RESOLUTION, (offset + 32) * 2.0**-23 if is_single else offset * 2.0**-48)
+
+    @property
+    def max_iterations(self) -> int:
+        """The model's default, or fewer where each sample is a large system to solve."""
+        return min(self.model.max_iterations, _MIN_DRAWS + _DRAW_FLOPS // self.compiled.freedom**3)
 
     def thinned(self, most: int) -> "Problem":
         """With at most this many rows, spread evenly."""

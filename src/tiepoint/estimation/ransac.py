@@ -1,7 +1,6 @@
 """`ransac`: the model that most of the data agrees on."""
 
 import math
-import secrets
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,12 +10,12 @@ from tiepoint.errors import EstimationError, InputError
 from tiepoint.estimation.chance import beats_chance, is_testable
 from tiepoint.estimation.consensus import Search
 from tiepoint.estimation.exploration import explore
-from tiepoint.estimation.inputs import as_numbers, at_least, make_problem, positive
+from tiepoint.estimation.inputs import Seed, as_numbers, at_least, make_problem, positive, seed_from
 from tiepoint.estimation.model import Model
 from tiepoint.estimation.polish import final_loss, polish
 from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.result import Fit, Solution, residuals_for_caller
-from tiepoint.estimation.starts import judge_minimal, least_squares_start, unset
+from tiepoint.estimation.starts import first_guess, judge_freedom, judge_minimal, least_squares_start
 from tiepoint.estimation.unknown_scale import search_at_any_scale
 
 CONFIDENCE = 0.999
@@ -35,7 +34,7 @@ def ransac(
     max_iterations: int | None = None,
     min_inliers: int = 0,
     sample_size: int | None = None,
-    seed: int | None = 0,
+    seed: Seed = 0,
     threads: int | None = None,
 ) -> Fit:
     """Find the model that most rows agree on, refined on those rows. Raise EstimationError if chance explains it.
@@ -58,7 +57,7 @@ def search_options(
     max_iterations: int | None = None,
     min_inliers: int = 0,
     sample_size: int | None = None,
-    seed: int | None = 0,
+    seed: Seed = 0,
 ) -> Search:
     """Checked, with a NaN threshold where it is to be estimated."""
     minimal = problem.compiled.minimal
@@ -70,10 +69,10 @@ def search_options(
     return Search(
         math.nan if threshold is None else positive(threshold, "threshold"),
         float(confidence),
-        problem.model.max_iterations if max_iterations is None else at_least(max_iterations, 1, "max_iterations"),
+        problem.max_iterations if max_iterations is None else at_least(max_iterations, 1, "max_iterations"),
         at_least(min_inliers, 0, "min_inliers"),
         sample_size,
-        secrets.randbits(62) if seed is None else at_least(seed, 0, "seed"),
+        seed_from(seed),
     )
 
 
@@ -95,12 +94,14 @@ def find_consensus(problem: Problem, scores: Floats | None, options: Search) -> 
         raise EstimationError(f"No consensus: min_inliers is {options.min_inliers}, with {problem.count} usable rows.")
     params, options, iterations = _search(problem, scores, options)
     threshold = options.threshold
-    if not polish(problem, params, threshold):
+    if not (is_firm := polish(problem, params, threshold)):
         problem.check_spans()
         if len(rows := np.flatnonzero(problem.distances(params) <= threshold)) >= problem.compiled.minimal:
             problem.subset(rows).check_spans()
     is_minimal = problem.count == problem.compiled.minimal
     verdict = judge_minimal(problem, params) if is_minimal else model.reconsider(problem, params, options)
+    loss = final_loss(problem, threshold)
+    verdict = verdict if is_firm else judge_freedom(problem, verdict, loss)
     model.make_canonical(verdict.params)
     residuals, distances = residuals_for_caller(problem, verdict.params)
     inliers = distances <= threshold
@@ -113,14 +114,14 @@ def find_consensus(problem: Problem, scores: Floats | None, options: Search) -> 
             f"No {model.name} stands out: {count} of {problem.count} rows agree to within {threshold:.3g}, "
             f"and {reason}. {'Check the threshold.' if is_given else 'If the noise is known, give a threshold.'}"
         )
-    return Fit.of(Solution(problem, verdict, final_loss(problem, threshold), threshold, iterations), residuals, inliers)
+    return Fit.of(Solution(problem, verdict, loss, threshold, iterations), residuals, inliers)
 
 
 def _search(problem: Problem, scores: Floats | None, options: Search) -> tuple[Floats, Search, int]:
     """The best hypothesis, the options with its threshold, and how many samples were drawn."""
     for has_start in (False, True):
         # Rows too few to test may have no sample that the solver trusts, and still have one model through them.
-        params = least_squares_start(problem) if has_start else unset(problem)
+        params = least_squares_start(problem) if has_start else first_guess(problem)
         if math.isnan(options.threshold):
             if found := search_at_any_scale(problem, scores, options, params):
                 return params, options._replace(threshold=found.threshold), found.iterations

@@ -15,6 +15,7 @@ EACH_COLUMN, EACH_INPUT, ALL_COLUMNS, SECOND_INPUT_ONLY, UNSCALED = range(5)
 CENTRE, SCALE = 0, 1  # the lines of a frame: table = (input - centre) / scale
 FIRST_ROW: Any = np.intp(0)  # for a literal 0, Numba would compile the callee a second time
 GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
+MAX_LOPSIDEDNESS = 1000.0  # one side of the data that is wider than the other by more holds no-data values like 3e38
 _PROBES = 15  # a frame has only to be of the right order, whatever the outliers
 
 
@@ -57,6 +58,8 @@ def _centre_and_spread(source: Floats, column: int) -> tuple[float, float]:
             place -= 1
         probes[place] = value
     centre, spread = probes[_PROBES // 2], (probes[-3] - probes[2]) / 2
+    for gap in (centre - probes[3], probes[-4] - centre):
+        spread = MAX_LOPSIDEDNESS * gap if 0 < MAX_LOPSIDEDNESS * gap < spread else spread
     if spread == 0:
         for row in range(len(source)):
             if abs(source[row, column] - centre) > spread:
