@@ -55,6 +55,10 @@ def test_descriptors_fit_byte_instructions_and_have_colmaps_length(texture):
     np.testing.assert_allclose(np.linalg.norm(descriptors.astype(float), axis=1), 512, rtol=0.02)
 
 
+def test_an_underexposed_photo_keeps_its_features(texture):
+    assert len(features_of(texture // 5).keypoints) > 0.85 * len(features_of(texture).keypoints)
+
+
 def test_masked_pixels_give_no_features(texture):
     mask = np.ones((400, 400), bool)
     mask[:, 150:] = False

@@ -22,3 +22,9 @@ def test_best_at_each_node_agrees_with_a_loop(rng):
     at_node = [np.flatnonzero((edges == node).any(axis=1)) for node in range(12)]
     expected = {row for rows in at_node for row in sorted(rows, key=lambda row: -scores[row])[:2]}
     assert set(np.flatnonzero(graphs.best_at_each_node(edges, scores, 2))) == expected
+
+
+def test_bridges_are_the_edges_whose_removal_parts_their_ends(rng):
+    edges = graphs.unique_edges(rng.integers(0, 40, (50, 2)))
+    labels = [graphs.component_labels(np.delete(edges, row, axis=0), 40)[edge] for row, edge in enumerate(edges)]
+    assert graphs.bridges(edges, 40).tolist() == [first != second for first, second in labels]

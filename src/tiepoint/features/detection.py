@@ -6,7 +6,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from tiepoint import simd
 from tiepoint.arrays import Floats, Integers
 from tiepoint.features.scale_space import STEPS, UNITS_PER_GREY
-from tiepoint.geometry.algebra import dot, inverse, multiply
+from tiepoint.geometry.algebra import Vector3, add, dot, inverse, scaled, subtract
 from tiepoint.jit import inlined, jitable, kernel
 
 MIN_CONTRAST_GREYS = 1.0
@@ -66,37 +66,53 @@ def _difference(levels: Integers, level: int, y: int, x: int) -> float:
 
 
 @inlined
-def _slopes(levels: Integers, level: int, y: int, x: int) -> tuple[float, float]:
-    return (
-        (_difference(levels, level, y, x + 1) - _difference(levels, level, y, x - 1)) / 2,
-        (_difference(levels, level, y + 1, x) - _difference(levels, level, y - 1, x)) / 2,
-    )
+def _surface(levels: Integers, level: int, y: int, x: int) -> tuple[Vector3, Vector3]:
+    """The difference at a sample with its slopes along x and y, and its curvatures xx, xy and yy."""
+    value = _difference(levels, level, y, x)
+    left, right = _difference(levels, level, y, x - 1), _difference(levels, level, y, x + 1)
+    above, below = _difference(levels, level, y - 1, x), _difference(levels, level, y + 1, x)
+    twist = _difference(levels, level, y + 1, x + 1) - _difference(levels, level, y + 1, x - 1)
+    twist -= _difference(levels, level, y - 1, x + 1) - _difference(levels, level, y - 1, x - 1)
+    slopes = value, (right - left) / 2, (below - above) / 2
+    return slopes, (left + right - 2 * value, twist / 4, above + below - 2 * value)
+
+
+@inlined
+def _between_levels(finer: Vector3, own: Vector3, coarser: Vector3, offset: float) -> Vector3:
+    """The parabola through three levels' values."""
+    outer = add(scaled(finer, offset * (offset - 1) / 2), scaled(coarser, offset * (offset + 1) / 2))
+    return add(outer, scaled(own, 1 - offset * offset))
 
 
 @jitable
 def _locate(levels: Integers, width: int, level: int, y: int, x: int, blobs: Floats, row: int) -> bool:
-    """Write the peak of the quadratic through the samples around an extremum, if it is a sound one."""
+    """Write the peak of the samples around an extremum, if it is a sound one.
+
+    One quadratic in x, y and scale gives the scale. The position comes from the surface at that scale, because its
+    curvature changes between levels too.
+    """
     for _ in range(4):
         if not (BORDER <= x < width - BORDER and BORDER <= y < levels.shape[1] - BORDER):
             return False
-        value = _difference(levels, level, y, x)
-        finer, coarser = _difference(levels, level - 1, y, x), _difference(levels, level + 1, y, x)
-        by_x, by_y = _slopes(levels, level, y, x)
-        fine_x, fine_y = _slopes(levels, level - 1, y, x)
-        coarse_x, coarse_y = _slopes(levels, level + 1, y, x)
-        xx = 2 * (_difference(levels, level, y, x + 1) - value - by_x)
-        yy = 2 * (_difference(levels, level, y + 1, x) - value - by_y)
-        xy = (_slopes(levels, level, y + 1, x)[0] - _slopes(levels, level, y - 1, x)[0]) / 2
-        xs, ys, ss = (coarse_x - fine_x) / 2, (coarse_y - fine_y) / 2, finer + coarser - 2 * value
+        own, curvatures = _surface(levels, level, y, x)
+        (value, by_x, by_y), (xx, xy, yy) = own, curvatures
         if (xx + yy) ** 2 * MAX_CURVATURE_RATIO >= (MAX_CURVATURE_RATIO + 1) ** 2 * (xx * yy - xy * xy):
             return False
-        downhill = -by_x, -by_y, (finer - coarser) / 2
-        step = multiply(inverse(((xx, xy, xs), (xy, yy, ys), (xs, ys, ss))), downhill)
-        if abs(step[0]) < 0.6 and abs(step[1]) < 0.6:
-            contrast = (value - dot(downhill, step) / 2) / UNITS_PER_GREY
-            blobs[row, 0], blobs[row, 1] = x + step[0], y + step[1]
-            blobs[row, 2], blobs[row, 3] = level + step[2], contrast
-            return abs(step[2]) < 1 and abs(contrast) >= MIN_CONTRAST_GREYS
-        x += (step[0] > 0.6) - (step[0] < -0.6)
-        y += (step[1] > 0.6) - (step[1] < -0.6)
+        finer, fine_curvatures = _surface(levels, level - 1, y, x)
+        coarser, coarse_curvatures = _surface(levels, level + 1, y, x)
+        by_scale, xs, ys = scaled(subtract(coarser, finer), 0.5)
+        hessian = (xx, xy, xs), (xy, yy, ys), (xs, ys, finer[0] + coarser[0] - 2 * value)
+        up = -dot(inverse(hessian)[2], (by_x, by_y, by_scale))
+        value, by_x, by_y = _between_levels(finer, own, coarser, up)
+        xx, xy, yy = _between_levels(fine_curvatures, curvatures, coarse_curvatures, up)
+        determinant = xx * yy - xy * xy
+        if not (abs(up) < 1 and determinant > 0):
+            return False
+        right, down = (xy * by_y - yy * by_x) / determinant, (xy * by_x - xx * by_y) / determinant
+        if abs(right) < 0.6 and abs(down) < 0.6:
+            contrast = (value + (by_x * right + by_y * down) / 2) / UNITS_PER_GREY
+            blobs[row, 0], blobs[row, 1], blobs[row, 2], blobs[row, 3] = x + right, y + down, level + up, contrast
+            return abs(contrast) >= MIN_CONTRAST_GREYS
+        x += (right > 0.6) - (right < -0.6)
+        y += (down > 0.6) - (down < -0.6)
     return False

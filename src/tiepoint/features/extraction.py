@@ -15,6 +15,7 @@ from tiepoint.scene.matches import Features
 
 MAX_BLOBS = 9000
 MAX_WORKING_PIXELS = 8_000_000  # a larger photo is reduced; a quarter of this or less may be doubled
+DARKEST_WHITE = 64  # grey level: brightening a darker photo further would only find its noise
 MIN_OCTAVE_SIDE = 24
 PHOTO_BLUR_PX = 0.5
 CROWDING_CELLS = 8  # along each side of the grid over which keypoints are spread
@@ -56,11 +57,12 @@ def features_of(rgb: Bytes, mask: Mask | None = None) -> Features:
 
 
 def working_image(grey: Bytes) -> Integers:
-    """The photo in fixed point, reduced if it is very large."""
+    """The photo in fixed point, reduced if it is very large and brightened if it is underexposed."""
     if (excess := grey.size / MAX_WORKING_PIXELS) > 1:
         size = [max(round(side / np.sqrt(excess)), 1) for side in grey.shape[::-1]]
         grey = np.asarray(cv2.resize(grey, size, interpolation=cv2.INTER_AREA))
-    return np.multiply(grey, UNITS_PER_GREY, dtype=np.uint16)
+    gain = 255 * UNITS_PER_GREY // max(int(grey.max()), DARKEST_WHITE)
+    return np.multiply(grey, gain, dtype=np.uint16)
 
 
 def _detect(grey: Bytes, mask: Mask | None) -> list[_Octave]:

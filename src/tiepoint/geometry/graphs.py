@@ -43,6 +43,29 @@ def largest_component(edges: Integers, node_count: int) -> Mask:
     return labels == np.bincount(labels).argmax()
 
 
+def bridges(edges: Integers, node_count: int) -> Mask:
+    """The edges that lie on no cycle.
+
+    Each edge outside a spanning forest gets random bits, which cancel under XOR wherever its cycle does not pass
+    (Pritchard and Thurimella 2011). The forest is then peeled from its leaves.
+    """
+    in_forest = heaviest_forest(edges, np.zeros(len(edges)), node_count)
+    bits = np.where(in_forest, 0, np.random.default_rng(0).integers(1, 2**62, len(edges)))
+    at_node, edge_at_node = np.zeros((2, node_count), np.int64)
+    np.bitwise_xor.at(at_node, edges, bits[:, None])
+    np.bitwise_xor.at(edge_at_node, edges[in_forest], np.flatnonzero(in_forest)[:, None])
+    degrees = np.bincount(edges[in_forest].ravel(), minlength=node_count)
+    for leaf in (leaves := np.flatnonzero(degrees == 1).tolist()):
+        if degrees[leaf]:
+            edge = edge_at_node[leaf]
+            other, bits[edge] = edges[edge].sum() - leaf, at_node[leaf]
+            at_node[other] ^= bits[edge]
+            edge_at_node[other] ^= edge
+            degrees[[leaf, other]] -= 1
+            leaves += [other] if degrees[other] == 1 else []
+    return bits == 0
+
+
 def neighbour_sets(edges: Integers, node_count: int) -> list[set[int]]:
     neighbours: list[set[int]] = [set() for _ in range(node_count)]
     for first, second in edges.tolist():

@@ -35,8 +35,8 @@ def _richer(**model_after: str) -> Upgrade:
 # Each rung, and the share of a camera's cost that it must save. Any term absorbs a little of the errors that are not
 # the lens's; tangential ones do so by dragging the principal point along, so they have more to prove.
 LADDER: tuple[tuple[Upgrade, float], ...] = (
-    (_with_free_centre, 0.005),
-    (_richer(SIMPLE_RADIAL="RADIAL"), 0.005),
+    (_with_free_centre, 0.02),
+    (_richer(SIMPLE_RADIAL="RADIAL"), 0.02),
     (_richer(SIMPLE_RADIAL="OPENCV", RADIAL="OPENCV", RADIAL_FISHEYE="OPENCV_FISHEYE"), 0.03),
     (_richer(RADIAL="FULL_OPENCV", OPENCV="FULL_OPENCV"), 0.03),
 )

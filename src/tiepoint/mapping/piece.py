@@ -152,7 +152,10 @@ def _settle(job: Job, scene: Draft, trusted: ViewGraph, roughness: Sequence[floa
 
 
 def _calibrate(job: Job, scene: Draft) -> Draft:
-    return choose_lenses(share_cameras(scene, job.photos), job.photos)
+    scene = choose_lenses(share_cameras(scene, job.photos), job.photos)
+    # A stray photo or two may have left their camera only to make up for a lens term that it now has.
+    strays = np.count_nonzero(np.bincount(scene.camera_of_photo) == 1)
+    return share_cameras(scene, job.photos) if 0 < 4 * strays < scene.photo_count else scene
 
 
 def _grow(job: Job, core: Draft) -> Draft:

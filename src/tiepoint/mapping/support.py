@@ -11,7 +11,7 @@ import heapq
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers, Mask
-from tiepoint.geometry.graphs import component_labels, find_root
+from tiepoint.geometry.graphs import bridges, component_labels, find_root, unique_pairs
 from tiepoint.jit import kernel
 from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.structure import point_of_keypoint
@@ -35,13 +35,29 @@ def supported_photos(scene: Draft, graph: ViewGraph) -> Mask:
     point_of = point_of_keypoint(scene, keypoints)
     _count_votes(graph.match_ranges, graph.matches, point_of, lengths, votes, rigid_set, np.full(len(lengths), -1))
 
-    # Two blocks that share a photo but no point can each have any scale. The photo stays with its stronger side.
-    sides, side_of_end = np.unique(edges + scene.photo_count * rigid_set[:, None], return_inverse=True)
-    weakest_first = sides[np.argsort(np.bincount(side_of_end.ravel(), votes.repeat(2)), kind="stable")]
-    home = dict(zip(*np.divmod(weakest_first, scene.photo_count)[::-1], strict=True))
-    is_rigid = np.array([home[first] == home[second] for first, second in edges], bool)
+    home = _home_blocks(edges[votes > 0], votes[votes > 0], rigid_set[votes > 0], scene.photo_count)
+    is_rigid = home[edges[:, 0]] == home[edges[:, 1]]
     groups = agreeing_groups(edges[is_rigid], votes[is_rigid], scene.photo_count)
     return is_held & (groups == np.bincount(groups, is_held).argmax())
+
+
+def _home_blocks(edges: Integers, votes: Floats, rigid_set: Integers, photo_count: int) -> Integers:
+    """For each photo, the block of one scale that has most of its votes.
+
+    Rigid sets that share a photo but no point can each have any scale, unless such hinges form a cycle.
+    """
+    ends, strengths = edges.ravel(), votes.repeat(2)
+    _, sets = np.unique(rigid_set.repeat(2), return_inverse=True)
+    memberships = unique_pairs(np.column_stack([ends, photo_count + sets]))
+    node_count = photo_count + len(edges)
+    in_cycles = memberships[~bridges(memberships, node_count)]
+    blocks = component_labels(in_cycles, node_count)[photo_count + sets]
+    keys, key_of_end = np.unique(blocks * photo_count + ends, return_inverse=True)
+    block, photo = np.divmod(keys[np.argsort(-np.bincount(key_of_end, strengths), kind="stable")], photo_count)
+    photos, strongest = np.unique(photo, return_index=True)
+    home = -1 - np.arange(photo_count)
+    home[photos] = block[strongest]
+    return home
 
 
 @kernel
