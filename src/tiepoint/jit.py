@@ -10,8 +10,11 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
+from llvmlite.binding import Linkage
 from numba.core import types
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
 from numba.extending import lower_builtin, register_jitable
@@ -28,7 +31,7 @@ _jitable_functions: set[Callable[..., Any]] = set()
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It runs without the GIL and is cached on disk."""
-    dispatcher = numba.njit(nogil=True, **OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, pipeline_class=_SelfContainedCompiler, **OPTIONS)(function)
     if not numba.config.DISABLE_JIT:
         dispatcher._cache = _SourceKeyedCache(function)
     return dispatcher
@@ -86,6 +89,25 @@ def _method_template(method: Callable[..., Any]) -> type:
         return implementation(builder, values)
 
     return Method
+
+
+class _SelfContainedCompiler(Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _SelfContainedLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
+        return super().compile_extra(function)
+
+
+class _SelfContainedLibrary(JITCodeLibrary):
+    """A kernel calls its own copies of our functions. Each copy is optimised apart and may round differently, so
+    sharing them would make results depend on which kernels were compiled and which loaded.
+    """
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr and function.name.startswith("_ZN8tiepoint"):
+                function.linkage = Linkage.internal
+        super()._optimize_final_module()
 
 
 class _SourceKeyedCache(FunctionCache):

@@ -7,7 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers
-from tiepoint.geometry.algebra import Vector3, add, cross, dot, inverse, multiply, row3, scaled, set_row3, subtract
+from tiepoint.geometry.algebra import (
+    Vector3,
+    add,
+    cross,
+    dot,
+    inverse,
+    multiply,
+    normalised,
+    row3,
+    scaled,
+    set_row3,
+    subtract,
+)
 from tiepoint.jit import inlined, jitable, kernel
 from tiepoint.parallel import run_ranges
 
@@ -21,7 +33,7 @@ class Sightings(NamedTuple):
 
     track_start: Integers  # track t is the rows from track_start[t] up to track_start[t + 1]
     photo: Integers
-    direction: Floats  # unit vectors
+    direction: Floats  # unit vectors, in single precision or double
     tolerance_rad: Floats
     centres: Floats  # of the photos
 
@@ -56,6 +68,12 @@ def _triangulate(rays: Sightings, max_cosine: float, points: Floats, owner: Inte
 
 
 @inlined
+def _direction(rays: Sightings, row: int) -> Vector3:
+    """Of unit length to double precision, which the cosines of small angles need."""
+    return normalised(scaled(row3(rays.direction, row), 1.0))
+
+
+@inlined
 def _offset(rays: Sightings, row: int, point: Vector3) -> Vector3:
     return subtract(point, row3(rays.centres, rays.photo[row]))
 
@@ -76,7 +94,7 @@ def _best_meeting(rays: Sightings, start: int, stop: int, max_cosine: float, own
     for gap in range(count // 2, 0, -1):
         for index in range(0, gap if 2 * gap == count else count, step):
             one, other = start + index, start + (index + gap) % count
-            a, b = row3(rays.direction, one), row3(rays.direction, other)
+            a, b = _direction(rays, one), _direction(rays, other)
             cosine = dot(a, b)
             if owner[one] != UNUSED or owner[other] != UNUSED or not cosine < max_cosine:
                 continue
@@ -112,7 +130,7 @@ def _nearest_point(rays: Sightings, start: int, stop: int, guess: Vector3, owner
     x_row, y_row, z_row, pull = zero, zero, zero, zero
     for row in range(start, stop):
         if owner[row] == label:
-            offset, d = _offset(rays, row, guess), row3(rays.direction, row)
+            offset, d = _offset(rays, row, guess), _direction(rays, row)
             weight = 1 / (dot(offset, offset) * rays.tolerance_rad[row] ** 2)
             x_row = add(x_row, subtract((weight, 0.0, 0.0), scaled(d, weight * d[0])))
             y_row = add(y_row, subtract((0.0, weight, 0.0), scaled(d, weight * d[1])))

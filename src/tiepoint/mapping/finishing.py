@@ -63,7 +63,7 @@ def published(scene: Draft, keypoints: Keypoints, photos: Sequence[Photo]) -> Sc
     limits_px = np.clip(OUTLIER_SIGMAS * scene.sigmas, MIN_OUTLIER_PX, tolerances_px)
     scene = scene.select_observations(scene.reprojection_errors() < limits_px).pruned()
     scene = scene.select_photos(np.argsort(scene.photo_ids))
-    pixels, lengths = keypoints.pixels.astype(float), scene.track_lengths
+    pixels, lengths = keypoints.pixels.copy(), scene.track_lengths
     pixels[scene.keypoint_index] = scene.pixels
     colour_sums = np.add.reduceat(keypoints.colours[scene.keypoint_index], lengths.cumsum() - lengths, dtype=np.int32)
     return replace(

@@ -55,7 +55,7 @@ class Keypoints:
 
     def rays(self, scene: Draft, rows: Integers) -> Floats:
         """Unit directions in a scene's frame; NaN for photos that it lacks."""
-        rays = np.empty((len(rows), 3))
+        rays = np.empty((len(rows), 3), np.float32)  # as precise as the pixels
         arrays = (
             self.places_in(scene),
             scene.lenses[scene.camera_of_photo],

@@ -38,7 +38,8 @@ def posed_scene(photos: Integers, cameras: Mapping[int, Camera], cam_from_world:
 def triangulate(scene: Draft, tracks: Tracks, keypoints: Keypoints, tolerances: float) -> Draft:
     """The scene with new points, where tracks meet within so many of their photos' tolerances."""
     places = keypoints.places_in(scene)
-    tracks = tracks.keeping(places[keypoints.photo[tracks.rows]] >= 0)
+    if not (is_inside := (places >= 0)[keypoints.photo[tracks.rows]]).all():
+        tracks = tracks.keeping(is_inside)
     photo_index = places[keypoints.photo[tracks.rows]]
     tolerance_rad = tolerances * angular_tolerances(scene, keypoints)[photo_index]
     sightings = Sightings(tracks.start, photo_index, keypoints.rays(scene, tracks.rows), tolerance_rad, scene.centres)

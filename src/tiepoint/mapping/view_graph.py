@@ -32,10 +32,9 @@ class ViewGraph:
         keypoints = Keypoints.of(features, np.array([(photo.width, photo.height) for photo in photos]))
         edges = np.array([(pair.first, pair.second) for pair in pairs], np.int64)
         bounds = np.cumsum([0, *(len(pair.matches) for pair in pairs)])
-        offsets = keypoints.start[edges].astype(np.int32)
-        matches = np.concatenate(
-            [pair.matches + offset for pair, offset in zip(pairs, offsets, strict=True)], dtype=np.int32
-        )
+        matches = np.concatenate([pair.matches for pair in pairs], dtype=np.int32)
+        for own, offsets in zip(np.split(matches, bounds[1:-1]), keypoints.start[edges], strict=True):
+            own += offsets
         return cls(keypoints, edges, np.column_stack([bounds[:-1], bounds[1:]]), matches)
 
     @cached_property
