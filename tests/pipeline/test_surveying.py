@@ -78,6 +78,14 @@ def test_gps_with_gaps_and_a_bad_fix(flight, tmp_path, rng):
     assert misses(result).mean() < 0.6 and position_errors(result.scene, POSES).mean() < 0.03
 
 
+def test_coarse_gps_gives_a_scale_and_bends_nothing(flight, tmp_path, rng):
+    free = tp.reconstruct(flight, tmp_path / "out").scene
+    add_gps(flight, centres_of(POSES) + rng.normal(0, 2, (18, 3)))
+    result = tp.reconstruct(flight, tmp_path / "out")
+    assert result.report["models"][0]["frame"]["scaled_by"] == "gps" and misses(result).mean() < 2
+    np.testing.assert_allclose(position_errors(result.scene, POSES), position_errors(free, POSES), atol=1e-6)
+
+
 def test_heights_of_zero_among_real_ones_are_missing(flight, tmp_path, rng):
     for number, position in enumerate(centres_of(POSES) + rng.normal(0, 0.3, (18, 3))):
         longitude, latitude, height = GEODETIC_FROM_WORLD.transform(*position)

@@ -22,7 +22,7 @@ from tiepoint.mapping.survey import Survey
 from tiepoint.photos.photo import Photo
 from tiepoint.scene.scene import Scene
 
-MAX_ROUNDS = 4
+MAX_ROUNDS, MAX_ITERATIONS = 4, 20
 USUAL_GPS_SIGMA_M = 1.5  # unless told otherwise: GPS drifts smoothly, so a good fit to a short path proves nothing
 MIN_SPREAD_SIGMAS = 3.0  # of the fixes about their centre, for GPS to tell the scale
 MAX_CHANCE = 1e-3  # that fixes which are all noise pass for a measurement
@@ -133,7 +133,12 @@ def _adjusted(scene: Scene, marks: Marks, fixes: Floats, survey: Survey, options
         ends = [row for span in spans if span.between == "points" for row in span.rows]
         used = agrees & (control.trusted | np.isin(range(len(points)), ends))[marks.point]
         held: dict[str, Any] = options | {"priors": [*options["priors"], *priors]}
-        solved = adjust(marks.added_to(scene, points, used), **held, tolerance=TOLERANCE).scene
+        # GPS that is coarser than any bending can only place the model, which the similarity has done.
+        may_bend = spans or control.trusted.any() or gps.sigmas_m[0] < BENDING_SHARE * _radius(scene.centres)
+        iterations = MAX_ITERATIONS if may_bend else 0
+        solved = adjust(
+            marks.added_to(scene, points, used), **held, tolerance=TOLERANCE, max_iterations=iterations
+        ).scene
         problem = solved, held
         scene = replace(scene, cameras=solved.cameras, cam_from_world=solved.cam_from_world)
         scene = replace(scene, points=solved.points[:first_mark])
