@@ -20,7 +20,7 @@ import cv2
 import numpy as np
 
 import tiepoint as tp
-from tiepoint.mapping.alignment import aligning
+from tiepoint.placing.alignment import aligning
 
 TIEPOINT = sys.executable, "-m", "tiepoint"
 UNDISTORT = "import sys, zlib, pycolmap; pycolmap.undistort_images(*sys.argv[1:])"

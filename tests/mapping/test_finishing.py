@@ -6,11 +6,11 @@ from photographs import CAMERA, POSES, VILLAGE
 
 from tiepoint.features.extraction import extract_features
 from tiepoint.features.matching import match_edge
-from tiepoint.mapping.completion import complete_tracks
+from tiepoint.mapping.points.completion import complete_tracks
+from tiepoint.mapping.points.structure import posed_scene, triangulate
+from tiepoint.mapping.points.subpixel import align_observations
+from tiepoint.mapping.points.tracks import build_tracks
 from tiepoint.mapping.refinement import refine
-from tiepoint.mapping.structure import posed_scene, triangulate
-from tiepoint.mapping.subpixel import align_observations
-from tiepoint.mapping.tracks import build_tracks
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.photos.folder import find_photos
 from tiepoint.pipeline.captures import write_photos

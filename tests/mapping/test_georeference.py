@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tiepoint.geometry.pose import centres_of
-from tiepoint.mapping.georeference import _gps_alignment
 from tiepoint.pipeline.captures import orbit
+from tiepoint.placing.georeference import _gps_alignment
 
 
 def share_believed(count, radius_m, noise_m, rng):

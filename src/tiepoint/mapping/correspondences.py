@@ -15,11 +15,11 @@ from tiepoint.features.description import DESCRIPTOR_SIZE
 from tiepoint.features.verification import verify_matches
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.graphs import best_at_each_node, heaviest_forest
-from tiepoint.mapping import structure
 from tiepoint.mapping.keypoints import Keypoints
 from tiepoint.mapping.mapper import map_photos
+from tiepoint.mapping.points import structure
+from tiepoint.mapping.points.tracks import Tracks
 from tiepoint.mapping.refinement import adjustment_options
-from tiepoint.mapping.tracks import Tracks
 from tiepoint.parallel import run, serial_blas
 from tiepoint.photos.photo import Photo
 from tiepoint.scene.matches import MIN_MATCHES, Features, Pair

@@ -7,15 +7,15 @@ import numpy as np
 
 from tiepoint.arrays import Mask
 from tiepoint.errors import EstimationError
-from tiepoint.mapping.completion import complete_tracks
+from tiepoint.mapping.calibration.lenses import choose_lenses
 from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.keypoints import Keypoints
-from tiepoint.mapping.lenses import choose_lenses
+from tiepoint.mapping.points.completion import complete_tracks
+from tiepoint.mapping.points.spread import choose_spread
+from tiepoint.mapping.points.structure import triangulate
+from tiepoint.mapping.points.subpixel import align_observations
+from tiepoint.mapping.points.tracks import Tracks, build_tracks
 from tiepoint.mapping.refinement import refine
-from tiepoint.mapping.spread import choose_spread
-from tiepoint.mapping.structure import triangulate
-from tiepoint.mapping.subpixel import align_observations
-from tiepoint.mapping.tracks import Tracks, build_tracks
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.photos.photo import Photo
 from tiepoint.scene.matches import Features

@@ -7,7 +7,7 @@ import numpy as np
 
 from tiepoint.arrays import Integers, Mask
 from tiepoint.geometry.camera import Camera
-from tiepoint.mapping.focal_lengths import zoomed_camera
+from tiepoint.mapping.calibration.focal_lengths import zoomed_camera
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.photos.photo import Photo
 

@@ -9,16 +9,16 @@ import numpy as np
 
 from tiepoint.errors import EstimationError, InputError
 from tiepoint.geometry.graphs import largest_component
+from tiepoint.mapping.calibration.focal_lengths import first_cameras
 from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.finishing import all_points, polish, published
-from tiepoint.mapping.focal_lengths import first_cameras
 from tiepoint.mapping.job import Job
-from tiepoint.mapping.parallax import best_turn
 from tiepoint.mapping.piece import global_core, join_pieces, map_in_parts, map_piece, rehome_photos
+from tiepoint.mapping.points.structure import posed_scene
+from tiepoint.mapping.points.tracks import build_tracks
+from tiepoint.mapping.poses.parallax import best_turn
 from tiepoint.mapping.reasons import NO_GIVEN_POSE, one_spot, reason_without_scene, reasons_without_pose
 from tiepoint.mapping.refinement import refine
-from tiepoint.mapping.structure import posed_scene
-from tiepoint.mapping.tracks import build_tracks
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.photos.photo import Photo
 from tiepoint.progress import Progress, silent

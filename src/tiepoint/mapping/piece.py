@@ -9,20 +9,20 @@ import numpy as np
 
 from tiepoint.arrays import Mask
 from tiepoint.geometry.camera import Camera
+from tiepoint.mapping.calibration.lenses import choose_lenses
+from tiepoint.mapping.calibration.sharing import share_cameras
 from tiepoint.mapping.draft import Draft
-from tiepoint.mapping.global_poses import solve_poses
 from tiepoint.mapping.job import Job
-from tiepoint.mapping.lenses import choose_lenses
-from tiepoint.mapping.merging import merge_scenes
-from tiepoint.mapping.parts import assemble, compact_part, overlapping_parts
+from tiepoint.mapping.points.spread import spread_tracks
+from tiepoint.mapping.points.structure import cameras_of_photos, triangulate
+from tiepoint.mapping.points.tracks import build_tracks
+from tiepoint.mapping.poses.global_poses import solve_poses
+from tiepoint.mapping.poses.merging import merge_scenes
+from tiepoint.mapping.poses.parts import assemble, compact_part, overlapping_parts
+from tiepoint.mapping.poses.registration import register_photos
+from tiepoint.mapping.poses.seeds import seed_pairs
+from tiepoint.mapping.poses.support import supported_photos
 from tiepoint.mapping.refinement import refine
-from tiepoint.mapping.registration import register_photos
-from tiepoint.mapping.seeds import seed_pairs
-from tiepoint.mapping.sharing import share_cameras
-from tiepoint.mapping.spread import spread_tracks
-from tiepoint.mapping.structure import cameras_of_photos, triangulate
-from tiepoint.mapping.support import supported_photos
-from tiepoint.mapping.tracks import build_tracks
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.parallel import serial_blas
 

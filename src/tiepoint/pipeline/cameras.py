@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tiepoint.errors import InputError
 from tiepoint.geometry.camera import Camera
-from tiepoint.mapping.focal_lengths import USUAL_FOCAL
+from tiepoint.mapping.calibration.focal_lengths import USUAL_FOCAL
 from tiepoint.photos.photo import Photo
 from tiepoint.pipeline.options import Options
 

@@ -10,11 +10,11 @@ from tiepoint.formats.ledger import locked_folder
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.pose import centres_of
 from tiepoint.geometry.rotation import rotation_angles_deg
-from tiepoint.mapping.alignment import aligning, viewing_distance
 from tiepoint.pipeline.captures import orbit, write_photos
 from tiepoint.pipeline.finished import Reconstruction
 from tiepoint.pipeline.reconstruction import reconstruct
 from tiepoint.pipeline.renderer import World
+from tiepoint.placing.alignment import aligning, viewing_distance
 from tiepoint.progress import Progress, silent
 from tiepoint.scene.scene import Scene
 

@@ -10,10 +10,10 @@ from tiepoint.features.extraction import extract_features
 from tiepoint.features.matching import most_salient
 from tiepoint.features.verification import count_agreeing_matches
 from tiepoint.formats.store import opened_store
-from tiepoint.mapping.localisation import Localization, localize
 from tiepoint.photos.exif import read_photo
 from tiepoint.pipeline.cameras import first_guess
 from tiepoint.pipeline.finished import DATABASE_FILE, read_reconstruction
+from tiepoint.placing.localisation import Localization, localize
 
 NEIGHBOURS = 6  # of the model's photos, the most alike, whose points a new photo is matched to
 

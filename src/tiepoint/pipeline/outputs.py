@@ -10,11 +10,11 @@ from tiepoint.export.survey import write_survey
 from tiepoint.files import to_json
 from tiepoint.formats.scenes import write_scene
 from tiepoint.mapping.reasons import reasons_without_pose
-from tiepoint.mapping.survey import Survey
 from tiepoint.parallel import run
 from tiepoint.pipeline.finished import PAGE_FILE, REPORT_FILE, RESULT_FILES, RESULTS
 from tiepoint.pipeline.front_end import Matched
 from tiepoint.pipeline.job import Job
+from tiepoint.placing.survey import Survey
 from tiepoint.report.facts import Model, blunder_warnings, describe, left_out_facts, listed
 from tiepoint.report.page import write_page
 from tiepoint.report.schema import FORMAT_VERSION, Report

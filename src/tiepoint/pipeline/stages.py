@@ -13,11 +13,8 @@ from tiepoint.formats.ledger import Ledger
 from tiepoint.formats.scenes import read_scene
 from tiepoint.formats.store import Store, check_is_store, opened_store
 from tiepoint.geometry.geodesy import reference_system
-from tiepoint.mapping.georeference import Placement, georeference
 from tiepoint.mapping.mapper import Mapping, map_photos, triangulate_photos
 from tiepoint.mapping.refinement import adjustment_options
-from tiepoint.mapping.survey import Survey, make_survey
-from tiepoint.mapping.uncertainty import Uncertainty, with_fitted_noise
 from tiepoint.photos.photo import Photo
 from tiepoint.pipeline.cluster import workers_of
 from tiepoint.pipeline.finished import DATABASE_FILE, model_files
@@ -26,6 +23,9 @@ from tiepoint.pipeline.job import Job
 from tiepoint.pipeline.options import Options
 from tiepoint.pipeline.outputs import write_failure, write_results
 from tiepoint.pipeline.threads import serial_libraries
+from tiepoint.placing.georeference import Placement, georeference
+from tiepoint.placing.survey import Survey, make_survey
+from tiepoint.placing.uncertainty import Uncertainty, with_fitted_noise
 from tiepoint.report.facts import Model
 from tiepoint.scene.scene import Scene
 

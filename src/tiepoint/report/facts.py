@@ -7,9 +7,9 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.geometry.geodesy import LocalFrame
-from tiepoint.mapping.georeference import Placement
-from tiepoint.mapping.uncertainty import Uncertainty
 from tiepoint.photos.photo import Photo
+from tiepoint.placing.georeference import Placement
+from tiepoint.placing.uncertainty import Uncertainty
 from tiepoint.report.schema import CameraFacts, FrameFacts, MarkFacts, ModelFacts, Origin, PhotoFacts, Residual
 from tiepoint.report.weak_links import weak_links
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from tiepoint.arrays import Floats
-from tiepoint.mapping.alignment import viewing_distance
+from tiepoint.placing.alignment import viewing_distance
 from tiepoint.scene.scene import Scene
 
 MAX_SHOWN_POINTS = 100_000

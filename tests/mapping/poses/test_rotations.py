@@ -3,8 +3,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from tiepoint.geometry.graphs import unique_edges
-from tiepoint.mapping.averaging import average_differences
-from tiepoint.mapping.rotations import average_rotations
+from tiepoint.mapping.poses.averaging import average_differences
+from tiepoint.mapping.poses.rotations import average_rotations
 
 
 def ring_edges(count, reach=3):

@@ -10,7 +10,7 @@ from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.triangulation import UNUSED, Sightings, triangulate_tracks
 from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.keypoints import Keypoints
-from tiepoint.mapping.tracks import Tracks
+from tiepoint.mapping.points.tracks import Tracks
 from tiepoint.mapping.view_graph import angular_tolerances
 
 MIN_ANGLE_DEG = 1.0

@@ -14,7 +14,7 @@ from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.geometry.graphs import bridges, component_labels, find_root, unique_pairs
 from tiepoint.jit import kernel
 from tiepoint.mapping.draft import Draft
-from tiepoint.mapping.structure import point_of_keypoint
+from tiepoint.mapping.points.structure import point_of_keypoint
 from tiepoint.mapping.view_graph import ViewGraph
 
 MIN_OBSERVATIONS = 12

@@ -10,9 +10,9 @@ from tiepoint.arrays import Floats, Integers
 from tiepoint.errors import EstimationError
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.graphs import unique_pairs
+from tiepoint.mapping.calibration.focal_lengths import zoomed_camera
 from tiepoint.mapping.draft import Draft
-from tiepoint.mapping.focal_lengths import zoomed_camera
-from tiepoint.mapping.structure import point_of_keypoint, posed_scene
+from tiepoint.mapping.points.structure import point_of_keypoint, posed_scene
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.models import AbsolutePose, ransac
 from tiepoint.parallel import run

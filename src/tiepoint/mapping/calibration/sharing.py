@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers
+from tiepoint.mapping.calibration.focal_lengths import device_groups
 from tiepoint.mapping.draft import Draft
-from tiepoint.mapping.focal_lengths import device_groups
 from tiepoint.mapping.refinement import photo_costs, refine
 from tiepoint.photos.photo import Photo
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from tiepoint.arrays import Floats
 from tiepoint.bundle.priors import DistancePrior
-from tiepoint.mapping.marks import Marks
-from tiepoint.mapping.survey import Survey
+from tiepoint.placing.marks import Marks
+from tiepoint.placing.survey import Survey
 from tiepoint.scene.scene import Scene
 
 SIGMA_SHARE = 2e-4  # of the distance: a steel tape's

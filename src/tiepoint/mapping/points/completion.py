@@ -15,8 +15,8 @@ from tiepoint.geometry.lens import project
 from tiepoint.geometry.pose import transform
 from tiepoint.jit import jitable, kernel
 from tiepoint.mapping.draft import Draft
-from tiepoint.mapping.structure import middle_observations, observations_by_photo
-from tiepoint.mapping.tracks import Tracks, join_matches
+from tiepoint.mapping.points.structure import middle_observations, observations_by_photo
+from tiepoint.mapping.points.tracks import Tracks, join_matches
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.parallel import run
 from tiepoint.scene.matches import Features

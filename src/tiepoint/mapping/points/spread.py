@@ -6,7 +6,7 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.jit import kernel
-from tiepoint.mapping.tracks import Tracks, build_tracks
+from tiepoint.mapping.points.tracks import Tracks, build_tracks
 from tiepoint.mapping.view_graph import ViewGraph
 
 GRID = 8  # cells along each side of a photo

@@ -3,8 +3,8 @@ from itertools import pairwise
 import numpy as np
 from synthetic import capture
 
-from tiepoint.mapping.spread import TRACKS_PER_PAIR, choose_spread
-from tiepoint.mapping.tracks import build_tracks, join_matches
+from tiepoint.mapping.points.spread import TRACKS_PER_PAIR, choose_spread
+from tiepoint.mapping.points.tracks import build_tracks, join_matches
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.pipeline.captures import orbit
 

@@ -32,7 +32,7 @@ from tiepoint.geometry.pose import transform
 from tiepoint.jit import jitable, kernel
 from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.keypoints import Keypoints
-from tiepoint.mapping.structure import middle_observations, observations_by_photo
+from tiepoint.mapping.points.structure import middle_observations, observations_by_photo
 from tiepoint.parallel import run
 from tiepoint.photos.photo import Photo
 from tiepoint.photos.pixels import read_grey

@@ -7,11 +7,11 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.geometry.graphs import largest_component, neighbour_sets
-from tiepoint.mapping.averaging import average_differences
 from tiepoint.mapping.draft import Draft
-from tiepoint.mapping.merging import similarity_between
-from tiepoint.mapping.rotations import average_rotations
-from tiepoint.mapping.structure import cameras_of_photos, posed_scene, typical_depth
+from tiepoint.mapping.points.structure import cameras_of_photos, posed_scene, typical_depth
+from tiepoint.mapping.poses.averaging import average_differences
+from tiepoint.mapping.poses.merging import similarity_between
+from tiepoint.mapping.poses.rotations import average_rotations
 from tiepoint.mapping.view_graph import ViewGraph
 
 SCALE_SIGMA, SHIFT_SIGMA_DEPTHS = 0.02, 0.02  # of the similarity between two parts

@@ -13,7 +13,7 @@ from tiepoint.arrays import Floats, Integers
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.graphs import expand_ranges
 from tiepoint.mapping.keypoints import Keypoints
-from tiepoint.mapping.tracks import Tracks
+from tiepoint.mapping.points.tracks import Tracks
 from tiepoint.scene.matches import MIN_MATCHES
 
 SAMPLED_PHOTOS, SAMPLED_MATCHES = 12, 50

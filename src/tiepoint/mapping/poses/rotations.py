@@ -8,7 +8,7 @@ from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.estimation.losses import GEMAN_MCCLURE, HUBER
 from tiepoint.geometry.graphs import expand_ranges, heaviest_forest
 from tiepoint.geometry.rotation import rotation_angles_deg, rotations_from_vectors, vectors_from_rotations
-from tiepoint.mapping.averaging import robust_step
+from tiepoint.mapping.poses.averaging import robust_step
 
 CYCLE_ERROR_DEG = 5.0
 UNCHECKED_TRUST, REFUTED_TRUST = 0.2, 0.01  # of an edge in no triangle, and of one in none that closes

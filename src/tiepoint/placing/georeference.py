@@ -14,12 +14,12 @@ from tiepoint.arrays import Floats, Mask
 from tiepoint.bundle.adjust import adjust
 from tiepoint.bundle.priors import OrientationPrior, PointPrior, PositionPrior
 from tiepoint.errors import InputError
-from tiepoint.mapping.alignment import BENDING_SHARE, UPRIGHT_SIGMA_DEG, aligning, upright, viewing_distance
-from tiepoint.mapping.anchors import Anchors, known_entries
-from tiepoint.mapping.marks import Marks
-from tiepoint.mapping.spans import find_spans
-from tiepoint.mapping.survey import Survey
 from tiepoint.photos.photo import Photo
+from tiepoint.placing.alignment import BENDING_SHARE, UPRIGHT_SIGMA_DEG, aligning, upright, viewing_distance
+from tiepoint.placing.anchors import Anchors, known_entries
+from tiepoint.placing.marks import Marks
+from tiepoint.placing.spans import find_spans
+from tiepoint.placing.survey import Survey
 from tiepoint.scene.scene import Scene
 
 MAX_ROUNDS, MAX_ITERATIONS = 4, 20

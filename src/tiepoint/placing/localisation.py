@@ -11,8 +11,8 @@ from tiepoint.bundle.adjust import adjust
 from tiepoint.features.neighbours import match_descriptors
 from tiepoint.features.verification import STRICT_RATIO
 from tiepoint.geometry.camera import Camera
-from tiepoint.mapping.registration import MAX_CORRESPONDENCES, MIN_INLIERS, locate
-from tiepoint.mapping.uncertainty import Uncertainty
+from tiepoint.mapping.poses.registration import MAX_CORRESPONDENCES, MIN_INLIERS, locate
+from tiepoint.placing.uncertainty import Uncertainty
 from tiepoint.scene.matches import Features, tolerance_px
 from tiepoint.scene.scene import Scene
 

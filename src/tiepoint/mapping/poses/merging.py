@@ -6,7 +6,7 @@ from tiepoint.arrays import Floats
 from tiepoint.errors import EstimationError
 from tiepoint.geometry.graphs import unique_pairs
 from tiepoint.mapping.draft import Draft
-from tiepoint.mapping.structure import cameras_of_photos, point_of_keypoint, posed_scene, typical_depth
+from tiepoint.mapping.points.structure import cameras_of_photos, point_of_keypoint, posed_scene, typical_depth
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.models import Similarity, ransac
 

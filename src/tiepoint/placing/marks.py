@@ -6,7 +6,7 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.geometry.triangulation import POINTS_PER_TRACK, Sightings, triangulate_tracks
-from tiepoint.mapping.survey import Survey
+from tiepoint.placing.survey import Survey
 from tiepoint.scene.scene import Scene
 
 MARK_SIGMA_PX = 1.0

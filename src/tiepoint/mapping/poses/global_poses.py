@@ -8,12 +8,12 @@ from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.graphs import best_at_each_node, heaviest_forest, largest_component
 from tiepoint.geometry.pose import poses_from
-from tiepoint.mapping.averaging import average_differences
-from tiepoint.mapping.baselines import local_baselines
 from tiepoint.mapping.draft import Draft
-from tiepoint.mapping.relative_poses import relative_poses
-from tiepoint.mapping.rotations import average_rotations, rotation_errors_deg
-from tiepoint.mapping.structure import posed_scene
+from tiepoint.mapping.points.structure import posed_scene
+from tiepoint.mapping.poses.averaging import average_differences
+from tiepoint.mapping.poses.baselines import local_baselines
+from tiepoint.mapping.poses.relative_poses import relative_poses
+from tiepoint.mapping.poses.rotations import average_rotations, rotation_errors_deg
 from tiepoint.mapping.view_graph import ViewGraph
 
 PAIRS_PER_PHOTO = 20  # more add time and nothing else

@@ -4,8 +4,8 @@ from scipy.spatial.transform import Rotation
 
 import tiepoint as tp
 from tiepoint.geometry.pose import centres_of
-from tiepoint.mapping.alignment import aligning, upright
 from tiepoint.pipeline.captures import looking_at, loop, orbit, survey
+from tiepoint.placing.alignment import aligning, upright
 
 ALONG = np.outer(np.arange(12), (1, 0, 0)) + np.array([0, 0, 1.6])
 PATHS = {

@@ -6,7 +6,7 @@ import numpy as np
 
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.rotation import rotation_angles_deg
-from tiepoint.mapping.relative_poses import relative_poses
+from tiepoint.mapping.poses.relative_poses import relative_poses
 from tiepoint.mapping.view_graph import ViewGraph
 
 CANDIDATES = 200

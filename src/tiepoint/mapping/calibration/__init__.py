@@ -1,0 +1,1 @@
+"""Focal lengths, which photos share a camera, and which lens terms it has."""

@@ -1,0 +1,1 @@
+"""Tracks, and the points that they give."""

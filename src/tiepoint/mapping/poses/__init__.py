@@ -1,0 +1,1 @@
+"""Finding poses, globally or photo by photo, and testing them."""
