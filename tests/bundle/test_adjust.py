@@ -246,6 +246,8 @@ def test_the_result_says_why_it_stopped(rng):
         ({"fixed_points": [True, False]}, "mask of 60"),
         ({"free_intrinsics": "k9"}, "no intrinsic 'k9'"),
         ({"free_intrinsics": [(), ()]}, "2 entries"),
+        ({"free_intrinsics": None}, "takes names"),
+        ({"free_intrinsics": [None]}, "takes names"),
         ({"solver": "magic"}, "Unknown solver"),
         ({"covariance": "some"}, "covariance must be"),
         ({"max_iterations": -1}, "max_iterations"),

@@ -99,3 +99,7 @@ def test_ellipsoids_cover_the_truth(rng, loss, outliers, with_gps):
             found += list(np.einsum("ni,nij,nj->n", errors[free], np.linalg.inv(covariances[free]), errors[free]))
     for found in distances.values():
         assert 0.93 < np.mean(np.array(found) < chi2.ppf(0.95, 3)) < 0.97
+
+
+def test_a_numpy_boolean_asks_for_everything(rng):
+    assert tp.adjust(make_scene(rng), covariance=np.True_).covariance.points.shape == (60, 3, 3)

@@ -125,3 +125,12 @@ def test_priors_far_noisier_than_the_scene_do_not_bend_it(rng):
 def test_bad_priors_are_named(rng, prior, message):
     with pytest.raises(tp.InputError, match=message):
         tp.adjust(make_scene(rng), priors=prior)
+
+
+@pytest.mark.parametrize("loss", ["cauchy", "geman_mcclure", "tukey", "huber"])
+def test_loose_priors_do_not_outvote_exact_observations(rng, loss):
+    truth = make_scene(rng, photos=8, points=300, noise=0)
+    gps = tp.PositionPrior(range(8), truth.centres + rng.normal(0, 0.1, (8, 3)), 0.1)
+    assert centre_error(tp.adjust(truth, loss, priors=gps).scene, truth) < 0.002
+    lens = tp.IntrinsicPrior(0, "k", 0.0, 0.3)
+    assert tp.adjust(truth, loss, priors=lens).scene.cameras[0].params[3] == pytest.approx(-0.05, abs=1e-4)

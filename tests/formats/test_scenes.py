@@ -228,3 +228,8 @@ def test_a_huge_count_and_an_unsupported_model_are_refused(rng, tmp_path):
     (tmp_path / "cameras.bin").write_bytes(struct.pack("<QIIQQ5d", 1, 1, 7, 640, 480, 1, 1, 1, 1, 1))
     with pytest.raises(tp.InputError, match="FOV is not supported"):
         tp.read_scene(tmp_path)
+
+
+def test_swapped_arguments_are_named(rng, tmp_path):
+    with pytest.raises(tp.InputError, match="takes a Scene first"):
+        tp.write_scene(tmp_path / "model", make_scene(rng))

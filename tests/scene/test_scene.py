@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -57,3 +58,15 @@ def test_lists_and_other_array_types_give_the_same_scene(rng):
 def test_malformed_scenes_are_refused(rng, change, message):
     with pytest.raises(tp.InputError, match=message):
         replace(make_scene(rng), **change).check_values()
+
+
+def test_a_lone_camera_and_names_that_are_paths_are_taken(rng):
+    scene = make_scene(rng)
+    other = replace(scene, cameras=scene.cameras[0], names=map(Path, "abcdef"))
+    assert (other.cameras, other.names) == (scene.cameras, list("abcdef"))
+
+
+@pytest.mark.parametrize("change", [{"points": None}, {"photo_index": None}, {"cameras": None}, {"names": "abcdef"}])
+def test_a_field_that_is_no_collection_is_named(rng, change):
+    with pytest.raises(tp.InputError, match=next(iter(change))):
+        replace(make_scene(rng), **change)

@@ -19,7 +19,7 @@ from tiepoint.estimation.inputs import at_least, positive
 from tiepoint.estimation.levenberg_marquardt import CONVERGED, STOP_REASONS
 from tiepoint.estimation.losses import loss_code
 from tiepoint.parallel import limit_threads
-from tiepoint.scene.scene import Scene
+from tiepoint.scene.scene import Scene, check_scene
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,13 +95,12 @@ def adjust(
     scale = None if scale is None else positive(scale, "scale")
     if covariance not in (False, True, *LEVELS):
         raise InputError(f"covariance must be True, False or one of {', '.join(LEVELS)}, not {covariance!r}.")
+    level = covariance if isinstance(covariance, str) else "all"
     max_iterations = at_least(max_iterations, 0, "max_iterations")
     tolerance = 0.0 if tolerance == 0 else positive(tolerance, "tolerance")
     if solver not in SOLVERS:
         raise InputError(f"Unknown solver {solver!r}. Use one of {', '.join(SOLVERS)}.")
-    if not isinstance(scene, Scene):
-        raise InputError(f"adjust takes a Scene, not a {type(scene).__name__}. Read one from a file with read_scene.")
-    scene.check_values()
+    check_scene(scene, "adjust")
     with limit_threads(threads):
         problem = BundleProblem(
             scene,
@@ -123,5 +122,5 @@ def adjust(
             noise=fitted_noise(problem)[0],
             left_out=LeftOut(*map(np.flatnonzero, (problem.behind, ~problem.seen_points, ~problem.seen_photos))),
             parts=problem.parts,
-            covariance=covariance_of(problem, "all" if covariance is True else str(covariance)) if covariance else None,
+            covariance=covariance_of(problem, level) if covariance else None,
         )

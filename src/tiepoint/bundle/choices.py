@@ -1,6 +1,6 @@
 """The caller's choices of photos, points and intrinsics, checked and turned into arrays."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import cache
 from typing import Any
 
@@ -38,18 +38,24 @@ def mask_of(chosen: Any, count: int, kind: str) -> Mask:
 
 def free_directions(cameras: Sequence[Camera], free: Names | Sequence[Collection[str]]) -> Mask:
     """For each camera, the directions of the lens that it may move in."""
-    given: list[Any] = [free] if isinstance(free, str) else list(free)
+    given = _as_list(free)
     if all(isinstance(each, str) for each in given):
         choices = [frozenset(given)] * len(cameras)
         _check_names(given, {camera.model for camera in cameras})
     elif len(given) == len(cameras):
-        choices = [frozenset([each] if isinstance(each, str) else each) for each in given]
+        choices = [frozenset(_as_list(each)) for each in given]
         for names, camera in zip(choices, cameras, strict=True):
             _check_names(names, {camera.model})
     else:
         raise InputError(f"free_intrinsics has {len(given)} entries, but there are {len(cameras)} cameras.")
     rows = [_directions(camera.model, names) for camera, names in zip(cameras, choices, strict=True)]
     return np.array(rows, bool).reshape(len(cameras), len(TERMS_OF_DIRECTION))
+
+
+def _as_list(free: Any) -> list[Any]:
+    if not isinstance(free, Iterable):
+        raise InputError(f'free_intrinsics takes names such as "focal_length" or "all", or () for none, not {free!r}.')
+    return [free] if isinstance(free, str) else list(free)
 
 
 def _check_names(names: Collection[str], models: set[str]) -> None:

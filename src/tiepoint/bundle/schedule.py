@@ -16,6 +16,9 @@ MIN_INITIAL_DAMPING = 1e-5
 SCALE_IN_SIGMAS = {ABSOLUTE: 1.0, HUBER: 1.5, SOFT_L1: 1.5, CAUCHY: 2.55, GEMAN_MCCLURE: 4.1, TUKEY: 5.1}
 REDESCENDING = CAUCHY, GEMAN_MCCLURE, TUKEY
 MIN_SCALE_SHARE = 0.4  # a given scale further below the one that suits the start is approached in stages
+# Priors are weighed against observations of one sigma. A scale far below that would make it cheaper to give up every
+# observation as an outlier than to miss a prior.
+MIN_NOISE_BESIDE_PRIORS = 0.25
 SETTLED_NOISE, SETTLED_COST = 0.8, 0.99  # what a step shrinks less than this is final
 
 
@@ -37,7 +40,8 @@ def descend(
         initial_squared = initial_squared.copy()
         place_by_priors(problem, from_afar=True)
 
-    noise, settled = rough_noise(problem), False
+    least_noise = MIN_NOISE_BESIDE_PRIORS if problem.priors and scale is None else 0.0
+    noise, settled = max(rough_noise(problem), least_noise), False
     is_rough = loss in REDESCENDING and scale is not None and scale < MIN_SCALE_SHARE * SCALE_IN_SIGMAS[loss] * noise
     if is_rough or (scale is None and loss != SQUARED):
         # Cauchy's loss stands in for those that would let go of a photo that lags behind the rest.
@@ -45,7 +49,8 @@ def descend(
         while not settled and done + 1 < max_iterations and not interrupted:
             problem.set_loss(Loss(stage_loss, SCALE_IN_SIGMAS[stage_loss] * noise))
             stage = minimise(problem, 1, tolerance, _damping(problem, noise))
-            done, interrupted, previous, noise = done + 1, stage.stop == INTERRUPTED, noise, rough_noise(problem)
+            done, interrupted = done + 1, stage.stop == INTERRUPTED
+            previous, noise = noise, max(rough_noise(problem), least_noise)
             is_lagging = stage_loss != loss and stage.final_cost < SETTLED_COST * stage.initial_cost
             settled = noise > SETTLED_NOISE * previous and not is_lagging
 

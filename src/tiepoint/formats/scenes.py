@@ -16,7 +16,7 @@ from tiepoint.formats.cursors import COMPRESSORS
 from tiepoint.formats.numbers import read_text
 from tiepoint.formats.nvm import read_nvm, write_nvm
 from tiepoint.formats.ply import write_ply
-from tiepoint.scene.scene import Scene
+from tiepoint.scene.scene import Scene, check_scene
 
 WRITERS: dict[str, Callable[[Scene, Path], None]] = {
     "colmap": write_colmap,
@@ -47,9 +47,8 @@ def read_scene(path: str | PathLike[str]) -> Scene:
 
 def write_scene(scene: Scene, path: str | PathLike[str], format: str | None = None) -> None:
     """Write in the format that the suffix stands for; a folder is binary COLMAP. Geometry is kept, or else refused."""
-    writer = WRITERS[format_of(Path(path), format)]
-    scene.check_values()
-    writer(scene, Path(path))
+    check_scene(scene, "write_scene")
+    WRITERS[format_of(Path(path), format)](scene, Path(path))
 
 
 def format_of(path: Path, format: str | None = None) -> str:

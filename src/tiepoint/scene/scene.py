@@ -1,6 +1,6 @@
 """The Scene: cameras, poses, points and the observations that tie them, as a structure of arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -63,9 +63,10 @@ class Scene:
     def __post_init__(self) -> None:
         for kind, fields in _FIELDS.items():
             for name, (dtype, row_shape) in fields.items():
-                if (given := getattr(self, name)) is None:
+                if (given := getattr(self, name)) is None and hasattr(Scene, name):  # optional fields have a default
                     continue
-                vars(self)[name] = value = list(given) if dtype is None else _as_array(name, given, dtype, row_shape)
+                value = _as_list(name, given) if dtype is None else _as_array(name, given, dtype, row_shape)
+                vars(self)[name] = value
                 if len(value) != self._count(kind):
                     raise InputError(f"{name} has {len(value)} rows, but there are {self._count(kind)} {kind}s.")
         if not all(isinstance(camera, Camera) for camera in self.cameras):
@@ -193,10 +194,27 @@ class Scene:
         }
 
 
+def check_scene(given: object, taken_by: str) -> None:
+    """Refuse what is not a sound scene."""
+    if not isinstance(given, Scene):
+        raise InputError(
+            f"{taken_by} takes a Scene first, not {type(given).__name__}. Give a result's `.scene`, or use read_scene."
+        )
+    given.check_values()
+
+
 def are_rotations(matrices: Floats) -> Mask:
     bounded = matrices.clip(-2, 2)
     defects = np.abs(bounded.mT @ bounded - np.eye(3)).max(axis=(1, 2))
     return (defects <= MAX_ROTATION_DEFECT) & (np.linalg.det(bounded) > 0)
+
+
+def _as_list(name: str, given: Any) -> list[Any]:
+    if isinstance(given, Camera):
+        return [given]
+    if isinstance(given, str) or not isinstance(given, Iterable):
+        raise InputError(f"{name} must be a list, not {type(given).__name__}.")
+    return list(map(str, given) if name == "names" else given)
 
 
 def _as_array(name: str, given: ArrayLike, dtype: Any, row_shape: tuple[int, ...]) -> Any:
