@@ -17,6 +17,8 @@ from tiepoint.machine import usable_cpus
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+MAX_ITEMS_PER_TASK = 16
+
 _this_thread = threading.local()
 
 
@@ -52,7 +54,11 @@ def imap(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[
 def run(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`imap`, waited for."""
     items = list(items)
-    return [function(items[0])] if len(items) == 1 else list(imap(function, items))
+    if len(items) == 1:
+        return [function(items[0])]
+    size = min(len(items) // (64 * thread_count()) + 1, MAX_ITEMS_PER_TASK)  # handing over a task takes 50 µs
+    tasks = (items[start : start + size] for start in range(0, len(items), size))
+    return [result for results in imap(lambda task: list(map(function, task)), tasks) for result in results]
 
 
 def run_ranges(function: Callable[[int, int], Result], count: int, *, grain: int) -> list[Result]:

@@ -41,6 +41,8 @@ def test_known_poses_give_the_points_under_their_own_numbers(truth, rng):
     ("change", "message"),
     [
         ({"sizes": None}, "either"),
+        ({"sizes": None, "cameras": []}, "either"),
+        ({"sizes": (300, 200)}, "outside their photos"),
         ({"sizes": (0, 5)}, "positive width"),
         ({"sizes": [(1000, 800)] * 3}, "there are 3 photos"),
         ({"pixels": np.zeros((3, 2))}, "rows"),
@@ -53,5 +55,5 @@ def test_bad_tracks_are_refused(truth, change, message, rng):
 
 
 def test_random_tracks_hold_no_answer(truth, rng):
-    with pytest.raises(tp.EstimationError):
+    with pytest.raises(tp.EstimationError, match="No two photos share"):
         tp.map_tracks(**tracks_of(truth, rng) | {"pixels": rng.uniform(0, 800, truth.pixels.shape)}, sizes=(1000, 800))

@@ -26,6 +26,7 @@ from tiepoint.scene.matches import MIN_MATCHES, Features, Pair
 from tiepoint.scene.scene import Scene
 
 TOLERANCES = 2.0  # the caller's pixels may be noisier than a detector's
+MIN_INSIDE_SHARE = 0.7
 STRONGEST_PAIRS, OTHER_PAIRS = 8, 4  # for each photo; the others, taken at random, have the wider baselines
 
 
@@ -43,9 +44,9 @@ def map_tracks(
     Give `sizes` (one width and height, or one for each photo), or `cameras` to start from. The result is the largest
     scene that the tracks support; its `photo_ids` and `point_ids` are the numbers given here.
     """
-    if (sizes is None) == (cameras is None):
-        raise InputError("Give either the photos' sizes or their cameras.")
     given = [cameras] if isinstance(cameras, Camera) else list(cameras or ())
+    if (sizes is not None) == bool(given):
+        raise InputError("Give either the photos' sizes or their cameras.")
     if sizes is not None:
         widths_and_heights = as_numbers(sizes, "sizes")
         if widths_and_heights.shape[-1:] != (2,) or not (widths_and_heights >= 1).all():
@@ -61,8 +62,16 @@ def map_tracks(
         Photo(f"{index:06d}", Path(), camera.width, camera.height, camera=camera if given else None)
         for index, camera in enumerate(starts[each] for each in observed.scene.camera_of_photo)
     ]
+    is_inside = abs(observed.scene.pixels / observed.sizes[observed.scene.photo_index] - 0.5).max(axis=1) <= 0.55
+    if is_inside.mean() < MIN_INSIDE_SHARE:
+        raise InputError(
+            f"{1 - is_inside.mean():.0%} of the pixels lie outside their photos. "
+            "Give x and y from the top-left corner, and sizes as width and height."
+        )
     with serial_blas():
-        posed = map_photos(photos, observed.features, observed.pairs(seed), seed=seed).scenes[0]
+        if not (pairs := observed.pairs(seed)):
+            raise EstimationError(f"No two photos share {MIN_MATCHES} points that fit one geometry. Give more tracks.")
+        posed = map_photos(photos, observed.features, pairs, seed=seed).scenes[0]
         scene = observed.triangulated(posed)
     options = adjustment_options(scene, [photos[each] for each in np.asarray(posed.photo_ids)])
     options["scale"] = None  # the noise is unknown
@@ -71,7 +80,7 @@ def map_tracks(
 
 def triangulate(
     *,
-    cameras: Sequence[Camera],
+    cameras: Camera | Sequence[Camera],
     camera_of_photo: ArrayLike,
     cam_from_world: ArrayLike,
     photo_index: ArrayLike,
@@ -102,11 +111,11 @@ class _Observed:
     features: list[Features]
 
     @classmethod
-    def of(cls, cameras: Sequence[Camera], *arrays: ArrayLike) -> "_Observed":
+    def of(cls, cameras: Camera | Sequence[Camera], *arrays: ArrayLike) -> "_Observed":
         camera_of_photo, cam_from_world, photo_index, labels, pixels = map(np.asarray, arrays)
         point_ids, point_index = np.unique(labels, return_inverse=True)
         scene = Scene(
-            cameras=list(cameras),
+            cameras=[cameras] if isinstance(cameras, Camera) else list(cameras),
             camera_of_photo=camera_of_photo,
             cam_from_world=cam_from_world,
             points=np.zeros((len(point_ids), 3)),

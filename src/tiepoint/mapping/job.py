@@ -1,13 +1,15 @@
 """What all steps of mapping share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tiepoint.arrays import Integers, Mask
+from tiepoint.arrays import Mask
 from tiepoint.geometry.camera import Camera
+from tiepoint.geometry.graphs import expand_ranges
 from tiepoint.mapping.calibration.focal_lengths import zoomed_camera
+from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.photos.photo import Photo
 
@@ -28,10 +30,10 @@ class Job:
         cameras = {photo: self.photos[photo].camera or zoomed[id(camera)] for photo, camera in self.cameras.items()}
         return replace(self, cameras=cameras)
 
-    def cut_out(self, chosen: Mask) -> tuple["Job", Integers]:
-        """A job that holds nothing but the chosen photos, renumbered, and which rows of the keypoints it has."""
+    def cut_out(self, chosen: Mask) -> tuple["Job", Callable[[Draft], Draft]]:
+        """A job that holds nothing but the chosen photos, renumbered, and what gives its scenes the old numbers."""
         photos, graph, keypoints = np.flatnonzero(chosen).tolist(), self.graph.among(chosen), self.graph.keypoints
-        rows = np.flatnonzero(chosen[keypoints.photo]).astype(np.int32)
+        rows = expand_ranges(keypoints.start[photos], np.diff(keypoints.start)[photos])[1].astype(np.int32)
         bounds = np.r_[0, graph.match_counts.cumsum()]
         own_keypoints = replace(
             keypoints,
@@ -47,4 +49,8 @@ class Job:
             own_keypoints, np.searchsorted(photos, graph.edges), np.column_stack([bounds[:-1], bounds[1:]]), matches
         )
         cameras = dict(enumerate(self.cameras[photo] for photo in photos))
-        return Job([self.photos[photo] for photo in photos], own, cameras, self.seed), rows
+
+        def put_back(scene: Draft) -> Draft:
+            return replace(scene, photo_ids=np.take(photos, scene.photo_ids), keypoint_index=rows[scene.keypoint_index])
+
+        return Job([self.photos[photo] for photo in photos], own, cameras, self.seed), put_back

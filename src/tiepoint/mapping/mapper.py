@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -105,12 +105,13 @@ def _map_pieces(job: Job, map_group: Callable[[Job], Draft | None]) -> tuple[lis
     is_left = np.ones(len(job.photos), bool)
     while len((rest := job.graph.among(is_left)).edges):
         members = largest_component(rest.edges, len(is_left))
-        group = replace(job, graph=rest.among(members))
-        turn = best_turn(build_tracks(group.graph), rest.keypoints, job.cameras)
+        # Each step passes over all of a job's keypoints, so a small group gets a job of its own.
+        group, put_back = job.cut_out(members) if members.mean() < 0.5 else (job.among(members), lambda scene: scene)
+        turn = best_turn(build_tracks(group.graph), group.graph.keypoints, group.cameras)
         # At the focal length that a true turn calls for, no depth is left; flat ground has depth at any.
         is_turning = turn and turn.zoom and global_core(group.zoomed(turn.zoom)) is None
         if (piece := None if is_turning else map_group(group)) is not None:
-            pieces = _with_piece(job, pieces, piece)
+            pieces = _with_piece(job, pieces, piece := put_back(piece))
         elif turn:
             reason = one_spot(members.sum(), len(members), turn.parallax_deg)
             from_one_spot |= dict.fromkeys(np.flatnonzero(members).tolist(), reason)

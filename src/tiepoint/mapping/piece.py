@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
-from dataclasses import replace
 from itertools import chain, islice
 
 import numpy as np
@@ -58,13 +57,9 @@ def map_in_parts(job: Job, executor: Executor, photos_per_part: int) -> Draft | 
     if len(chosen) == 1:
         return map_piece(job)
     shared = np.sum(chosen, axis=0) > 1
-    own_jobs, rows = zip(*map(job.cut_out, chosen), strict=True)
+    own_jobs, restorers = zip(*map(job.cut_out, chosen), strict=True)
     mapped = executor.map(_map_part, own_jobs, [shared[each] for each in chosen])
-    parts = [
-        replace(part, photo_ids=np.flatnonzero(photos)[part.photo_ids], keypoint_index=own_rows[part.keypoint_index])
-        for part, photos, own_rows in zip(mapped, chosen, rows, strict=True)
-        if part is not None
-    ]
+    parts = [put_back(part) for part, put_back in zip(mapped, restorers, strict=True) if part is not None]
     if (poses := assemble(parts, job.graph, job.seed)) is None:
         return map_piece(job)
     trusted = {(first, second) for part in parts for first, second in job.graph.confirmed_by(part, 1.0).edges.tolist()}
@@ -108,8 +103,10 @@ def global_core(job: Job) -> Draft | None:
 
 def join_pieces(job: Job, one: Draft, other: Draft) -> Draft | None:
     """Two pieces as one, if they overlap and agree."""
-    keypoints = job.graph.keypoints
-    job = job.among((keypoints.places_in(one) >= 0) | (keypoints.places_in(other) >= 0))
+    in_one, in_other = (job.graph.keypoints.places_in(each) >= 0 for each in (one, other))
+    job = job.among(in_one | in_other)
+    if (in_one[job.graph.edges[:, 0]] == in_one[job.graph.edges[:, 1]]).all():
+        return None
     if (poses := merge_scenes(_border_points(job, one), _border_points(job, other), job.graph, job.seed)) is None:
         return None
     joined = _settle(job, poses, job.graph.confirmed_by(poses, GLOBAL_ROUGHNESS[0]), GLOBAL_ROUGHNESS)
