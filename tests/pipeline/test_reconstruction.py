@@ -236,4 +236,7 @@ def test_a_video(tmp_path):
     assert 6 <= len(numbers) <= 25 and numbers[-1] >= 44 and len(result.scene.cameras) == 1
     assert position_errors(result.scene, poses).mean() < 3 * MAX_ERROR_M
     assert tp.reconstruct(tmp_path / "clip.mp4", tmp_path / "out").was_current
+    write_video(tmp_path / "other.mp4", [render(VILLAGE, CAMERA, pose) for pose in poses[::25]])
+    with pytest.raises(tp.InputError, match="another video"):
+        tp.reconstruct(tmp_path / "other.mp4", tmp_path / "out")
     assert tp.export_model((tmp_path / "out").rename(tmp_path / "moved"), tmp_path / "s", "splat").photo_count > 5

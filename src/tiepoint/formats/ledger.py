@@ -39,6 +39,10 @@ class Ledger:
         rows = self._connection.execute("SELECT DISTINCT name FROM files WHERE file_group = ? ORDER BY name", [group])
         return [name for (name,) in rows]
 
+    def sources(self, group: str) -> list[str]:
+        rows = self._connection.execute("SELECT DISTINCT source FROM files WHERE file_group = ?", [group])
+        return [source for (source,) in rows]
+
     def is_current(self, group: str, source: str) -> bool:
         """Whether the group was made from this source, and all its files are as they were written."""
         rows = self._connection.execute("SELECT name, digest, source FROM files WHERE file_group = ?", [group])

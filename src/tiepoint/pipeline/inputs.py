@@ -12,6 +12,7 @@ from tiepoint.parallel import run
 from tiepoint.photos.exif import read_photo
 from tiepoint.photos.folder import find_photos, in_counting_order, with_masks
 from tiepoint.photos.photo import Photo
+from tiepoint.pipeline.finished import model_files
 from tiepoint.pipeline.options import Options
 from tiepoint.progress import Progress
 
@@ -41,7 +42,14 @@ def folder_inputs(folder: Path, out: Path, options: Options) -> Inputs:
 
 
 def video_inputs(video: Path, ledger: Ledger, options: Options, progress: Progress) -> Inputs:
-    source = digest_of(video) + code_version("photos/*.py")
+    content = digest_of(video)
+    source = content + code_version("photos/*.py")
+    # Frames are replaced before it is known whether they give a model, and an earlier model is useless without its own.
+    is_of_another = any(not each.startswith(content) for each in ledger.sources(FRAMES))
+    if is_of_another and ledger.matching(model_files("sparse/0")) and not ledger.overwrite:
+        raise InputError(
+            f"{ledger.folder} holds the model of another video. Choose another folder, or pass --overwrite."
+        )
     if not ledger.is_current(FRAMES, source):
         from tiepoint.photos.video import save_keyframes
 
