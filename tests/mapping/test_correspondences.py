@@ -57,3 +57,11 @@ def test_bad_tracks_are_refused(truth, change, message, rng):
 def test_random_tracks_hold_no_answer(truth, rng):
     with pytest.raises(tp.EstimationError, match="No two photos share"):
         tp.map_tracks(**tracks_of(truth, rng) | {"pixels": rng.uniform(0, 800, truth.pixels.shape)}, sizes=(1000, 800))
+
+
+def test_matches_of_pairs_alone_are_enough_where_they_form_cycles(rng):
+    truth = make_scene(rng, photos=8, points=4000, track=3, reach=3, noise=0.3)
+    truth = truth.select_points(truth.track_lengths == 2)
+    scene = tp.map_tracks(**tracks_of(truth, rng, wrong_share=0), cameras=truth.cameras[0])
+    assert scene.photo_count == 8
+    assert centre_error(scene, truth) < 0.02

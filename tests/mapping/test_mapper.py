@@ -193,3 +193,9 @@ def test_known_poses_are_kept(rng):
     assert np.median(np.linalg.norm(scene.points[scene.point_index] - truth, axis=1)) < 0.01
     with pytest.raises(tp.EstimationError, match="No match fits"):
         triangulate_photos(*made.inputs(), replace(posed, cam_from_world=orbit(7, radius_m=3, arc_deg=10)[::-1]))
+
+
+def test_points_on_one_line_hold_no_answer(rng):
+    made = capture(orbit(8, arc_deg=120), np.outer(rng.uniform(-8, 8, 300), [1, 0.3, 0.2]), rng)
+    with pytest.raises(tp.EstimationError):
+        map_photos(*made.inputs())

@@ -1,5 +1,6 @@
 """One connected piece of a capture, from its view graph to calibrated poses."""
 
+from bisect import bisect
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from itertools import chain, islice
@@ -186,16 +187,17 @@ def _border_points(job: Job, scene: Draft) -> Draft:
 
 
 def _current_cameras(job: Job, scene: Draft) -> dict[int, Camera]:
-    """Each photo's camera in the scene. One outside takes that of the nearest photo that it first shared with."""
+    """Each photo's camera in the scene. One outside takes that of the previous photo that it first shared with."""
     known = cameras_of_photos(scene)
     sharers: dict[int, list[int]] = {}
-    for photo in known:
+    for photo in sorted(known):
         sharers.setdefault(id(job.cameras[photo]), []).append(photo)
-    return known | {
-        photo: known[min(sharers[id(first)], key=lambda other: abs(other - photo))] if id(first) in sharers else first
-        for photo, first in job.cameras.items()
-        if photo not in known
-    }
+
+    def inherited(photo: int, first: Camera) -> Camera:
+        others = sharers.get(id(first))
+        return known[others[max(bisect(others, photo) - 1, 0)]] if others else first
+
+    return {photo: known.get(photo) or inherited(photo, first) for photo, first in job.cameras.items()}
 
 
 def _view_angle(camera: Camera) -> float:

@@ -23,14 +23,11 @@ _UNSUPPORTED = (
 def reasons_without_pose(features: Sequence[Features], pairs: Sequence[Pair]) -> list[str]:
     """For each photo, the likely reason should it get no pose."""
     matched = {photo for pair in pairs for photo in (pair.first, pair.second)}
-    return [
-        f"It has only {count} features. {_TEXTURE}"
-        if count < FEW_FEATURES
-        else _UNSUPPORTED
-        if photo in matched
-        else _UNMATCHED
-        for photo, count in enumerate(len(each.keypoints) for each in features)
-    ]
+    reasons = [_UNSUPPORTED if photo in matched else _UNMATCHED for photo in range(len(features))]
+    for photo, each in enumerate(features):
+        if len(each.keypoints) < FEW_FEATURES:
+            reasons[photo] = f"It has only {len(each.keypoints)} features. {_TEXTURE}"
+    return reasons
 
 
 def reason_without_scene(features: Sequence[Features], pairs: Sequence[Pair]) -> str:

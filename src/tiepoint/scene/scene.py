@@ -120,11 +120,15 @@ class Scene:
         """The colours, or grey in their place."""
         return np.full((len(self.points), 3), 128, np.uint8) if self.colours is None else self.colours
 
+    def observations_by_photo(self) -> Sequence[Integers]:
+        narrow = self.photo_index.astype(np.min_scalar_type(self.photo_count))  # 16 bits get a radix sort
+        return np.split(np.argsort(narrow, kind="stable"), self.observations_per_photo.cumsum())[:-1]
+
     def rows_within_photos(self) -> Integers:
         """Each observation's number among those of its photo."""
-        small = self.photo_index.astype(np.min_scalar_type(self.photo_count))  # 16 bits get a radix sort
-        counts, rows = self.observations_per_photo, np.empty(len(small), np.int32)
-        rows[np.argsort(small, kind="stable")] = np.arange(len(small)) - np.repeat(counts.cumsum() - counts, counts)
+        rows = np.empty(len(self.pixels), np.int32)
+        for own in self.observations_by_photo():
+            rows[own] = np.arange(len(own))
         return rows
 
     def reprojection_errors(self) -> Floats:

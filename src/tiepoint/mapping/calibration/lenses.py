@@ -24,6 +24,7 @@ Upgrade = Callable[[Camera], Camera]
 
 
 def _with_free_centre(camera: Camera) -> Camera:
+    """Any principal point off the exact middle is estimated, so a scene needs no separate record of it."""
     nudge = 0 if has_free_centre(camera) else 1e-3
     return camera.with_params(camera.params + nudge * (np.array(camera.param_names) == "cx"))
 

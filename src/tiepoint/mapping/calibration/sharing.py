@@ -33,7 +33,8 @@ def share_cameras(scene: Draft, photos: Sequence[Photo]) -> Draft:
         return scene if _is_grouped_as(scene, groups) else refine(_regrouped(separate, groups), photos)
 
     zooms = _zoom_settings(groups, focals)
-    for finer, allowed_share in (np.where(zooms >= 0, count + zooms, alone), 0), (alone, MAX_MISFIT_SHARE):
+    by_zoom = np.where(zooms >= 0, count + zooms, alone)
+    for finer, allowed_share in [(by_zoom, 0), (alone, MAX_MISFIT_SHARE)]:
         shared = fitted(groups)
         is_misfit = (abs(_log_focals(shared) - focals) > MIN_ZOOM) & (
             photo_costs(shared) > MIN_COST_RATIO * least_costs

@@ -15,7 +15,7 @@ from tiepoint.geometry.lens import project
 from tiepoint.geometry.pose import transform
 from tiepoint.jit import jitable, kernel
 from tiepoint.mapping.draft import Draft
-from tiepoint.mapping.points.structure import middle_observations, observations_by_photo
+from tiepoint.mapping.points.structure import middle_observations
 from tiepoint.mapping.points.tracks import Tracks, join_matches
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.parallel import run
@@ -55,7 +55,7 @@ def complete_tracks(scene: Draft, graph: ViewGraph, features: Sequence[Features]
     keypoints = graph.keypoints
     photo_ids = scene.photo_ids
     points = _describe_points(scene, graph, features)
-    seen_in = [scene.point_index[rows] for rows in observations_by_photo(scene)]
+    seen_in = [scene.point_index[rows] for rows in scene.observations_by_photo()]
     edges = keypoints.places_in(scene)[graph.edges[best_at_each_node(graph.edges, graph.match_counts, NEIGHBOURS)]]
     neighbours, radii_px = neighbour_sets(edges, scene.photo_count), tolerances * keypoints.tolerances_px
 

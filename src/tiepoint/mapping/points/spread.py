@@ -71,13 +71,13 @@ def _cover_pairs(
     """Count a pair's chosen tracks; then, as far as needed, take those seen more than twice; then any."""
     for edge in range(len(match_ranges)):
         needed = TRACKS_PER_PAIR
-        for stage in range(3):
+        for is_chosen, least_length in (True, 2), (False, 3), (False, 2):
             for row in range(match_ranges[edge, 0], match_ranges[edge, 1]):
                 if needed == 0:
                     break
                 track = track_of[matches[row, 0]]
                 if track < 0 or track != track_of[matches[row, 1]]:
                     continue
-                if chosen[track] if stage == 0 else not chosen[track] and lengths[track] + stage > 3:
+                if chosen[track] == is_chosen and lengths[track] >= least_length:
                     chosen[track] = True
                     needed -= 1

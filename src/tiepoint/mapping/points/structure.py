@@ -72,11 +72,6 @@ def middle_observations(scene: Draft) -> Integers:
     return lengths.cumsum() - (lengths + 1) // 2
 
 
-def observations_by_photo(scene: Draft) -> list[Integers]:
-    narrow = scene.photo_index.astype(np.min_scalar_type(scene.photo_count))  # 16 bits get a radix sort
-    return np.split(np.argsort(narrow, kind="stable"), scene.observations_per_photo.cumsum()[:-1])
-
-
 def cameras_of_photos(scene: Draft) -> dict[int, Camera]:
     return {
         photo: scene.cameras[camera]

@@ -32,7 +32,7 @@ from tiepoint.geometry.pose import transform
 from tiepoint.jit import jitable, kernel
 from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.keypoints import Keypoints
-from tiepoint.mapping.points.structure import middle_observations, observations_by_photo
+from tiepoint.mapping.points.structure import middle_observations
 from tiepoint.parallel import run
 from tiepoint.photos.photo import Photo
 from tiepoint.photos.pixels import read_grey
@@ -60,7 +60,7 @@ def align_observations(scene: Draft, keypoints: Keypoints, photos: Sequence[Phot
         bounds, middle, spacings, scene.photo_index, lenses, scene.cam_from_world, scene.centres, scene.points, frames
     )
     patches, quality = np.zeros((len(middle), GRID * GRID), np.uint16), np.full((len(frames), 2), np.inf, np.float32)
-    rows_of = observations_by_photo(scene)
+    rows_of = scene.observations_by_photo()
 
     @lru_cache(KEPT_IMAGE_BYTES // (2 * max(photo.width * photo.height for photo in own_photos)))
     def image_of(place: int) -> Integers | None:

@@ -23,6 +23,7 @@ from tiepoint.parallel import run
 SAMPLES, MIN_SAMPLES = 63, 3
 AGREEMENT = 0.15  # relative, between two keypoints' ratios
 MIN_BASELINE = 1e-4
+LAST_IN_LINE = 1e-9  # a merit below that of any pair
 
 
 class _Star(NamedTuple):
@@ -135,7 +136,7 @@ def _chain_baselines(star: _Star, depth_sums: Floats, samples: Floats, found: Fl
             break
         count = _ratios(star, pair, depth_sums, not is_first, samples)
         if count < MIN_SAMPLES:
-            merit[pair] = merit[pair] * 1e-9 if merit[pair] > 1e-4 else 0.0
+            merit[pair] = LAST_IN_LINE if merit[pair] > LAST_IN_LINE else 0.0
             continue
         baselines[pair] = baseline = max(samples[count // 2], MIN_BASELINE)
         for index in range(count):

@@ -26,8 +26,9 @@ def supported_photos(scene: Draft, graph: ViewGraph) -> Mask:
     """The largest group of photos whose pairs vouch for it, and that points seen three times tie to one scale."""
     keypoints, lengths = graph.keypoints, scene.track_lengths
     places = keypoints.places_in(scene)
-    is_tied = lengths[scene.point_index] >= min(3, scene.photo_count)
+    is_tied = lengths[scene.point_index] >= min(3, lengths.max())  # where none is, cycles of pairs fix the scale
     is_held = np.bincount(scene.photo_index[is_tied], minlength=scene.photo_count) >= MIN_OBSERVATIONS
+    is_held &= _narrowest_spreads_px(scene) > keypoints.tolerances_px[scene.photo_ids]
     if scene.photo_count == 2:
         return is_held
     graph = graph.among((places >= 0) & is_held[places])
@@ -39,6 +40,16 @@ def supported_photos(scene: Draft, graph: ViewGraph) -> Mask:
     is_rigid = home[edges[:, 0]] == home[edges[:, 1]]
     groups = agreeing_groups(edges[is_rigid], votes[is_rigid], scene.photo_count)
     return is_held & (groups == np.bincount(groups, is_held).argmax())
+
+
+def _narrowest_spreads_px(scene: Draft) -> Floats:
+    """Of each photo's observations, in any direction. A camera that sees one line can circle it freely."""
+    (x, y), counts = scene.pixels.T, np.maximum(scene.observations_per_photo, 1)
+    mean_x, mean_y, xx, xy, yy = (
+        np.bincount(scene.photo_index, each, len(counts)) / counts for each in (x, y, x * x, x * y, y * y)
+    )
+    xx, xy, yy = xx - mean_x**2, xy - mean_x * mean_y, yy - mean_y**2
+    return np.sqrt(abs((xx + yy) / 2 - np.hypot((xx - yy) / 2, xy)))
 
 
 def _home_blocks(edges: Integers, votes: Floats, rigid_set: Integers, photo_count: int) -> Integers:
