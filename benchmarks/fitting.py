@@ -142,7 +142,7 @@ def clouds(most: int) -> Rows:
         own_ransac(make(name, 100_000, 0.5))
         for rows in filter(most.__ge__, (100, 10_000, 1_000_000, 10_000_000)):
             case = make(name, rows, 0.5)
-            (ms, params), (threaded_ms, _) = timed(partial(own_ransac, case)), timed(partial(own_ransac, case, None))
+            (ms, params), (threaded_ms, _) = (timed(partial(own_ransac, case, n), rows / 1e7 + 0.05) for n in (1, None))
             peer_ms, peer_params = timed(partial(solve, case))
             errors = case.error(params), case.error(peer_params)
             yield name, f"{rows:,}", ms, threaded_ms, errors[0], peer, peer_ms, errors[1], f"{peer_ms / ms:.0f}x"

@@ -27,7 +27,8 @@ def explore(problem: Problem, scores: Floats | None, options: Search, best: Floa
     # A lesser optimum shares most of its inliers with the best one, which samples from near it soon find.
     if model.inner_draws and drawn < budget and 2 * inliers > max(options.min_inliers, 4 * options.sample_size):
         near = np.flatnonzero(problem.distances(best) <= _INNER_REACH * options.threshold)
-        inner = options._replace(confidence=1.0, max_iterations=min(model.inner_draws, drawn, budget - drawn))
+        draws = int(model.inner_draws * min(2 * (1 - inliers / problem.count), 1))
+        inner = options._replace(confidence=1.0, max_iterations=min(draws, drawn, budget - drawn))
         inliers, more = search(*arguments, near, False, inner, best)
         drawn += more
     return inliers, drawn

@@ -140,7 +140,7 @@ def _descend(problem: Problem, params: Floats, loss: Loss, belief: Belief | None
 
 def _lowest(problem: Problem, starts: list[Floats], loss: Loss, belief: Belief | None) -> tuple[Floats, Descent]:
     descents = [(params, _descend(problem, params, loss, belief)) for params in starts]
-    params, descent = min(descents, key=lambda each: np.nan_to_num(each[1].summary.final_cost, nan=np.inf))
+    params, descent = min(descents, key=lambda each: (math.isnan(cost := each[1].summary.final_cost), cost))
     if not descent.is_firm and belief is None:
         problem.check_spans()
     is_unfinished = loss.code == SQUARED and descent.summary.stop == ITERATION_LIMIT

@@ -5,14 +5,15 @@ import numpy as np
 from tiepoint.arrays import Floats
 from tiepoint.estimation.losses import GEMAN_MCCLURE, SQUARED
 from tiepoint.estimation.posterior import descend
-from tiepoint.estimation.problem import Problem
+from tiepoint.estimation.problem import ROWS_PER_TASK, Problem
 from tiepoint.estimation.refinement import Loss
 
-_SCALE_THRESHOLDS = 0.6
-_REACH_THRESHOLDS = 2.5
+_SCALE_THRESHOLDS, _REACH_THRESHOLDS = 0.6, 2.5  # of the robust loss, and of the rows that it sees
 _STEPS, _TOLERANCE = 12, 2e-4
 _MAX_LEVERAGE, _SHEDDING_ROUNDS = 0.25, 3
 _MAX_SHED_ROWS = 2.5  # more rows than this that agree with each other are no accident
+_EXACT_STEPS, _EXACT_TOLERANCE = 30, 1e-12
+_ROW_TOLERANCE = 1e-3  # of a row's cost: a step that gains less is a tenth of a standard error
 _FEW_ROWS = 512  # not worth the picking out of those within reach
 
 
@@ -27,7 +28,8 @@ def polish(problem: Problem, params: Floats, threshold: float) -> bool:
     """Refine `params` in place. Return whether the rows near the model determine it firmly."""
     loss = final_loss(problem, threshold)
     if not problem.model.has_heavy_tails:
-        return descend(problem, params, loss, 30, 1e-12).is_firm
+        tolerance = _ROW_TOLERANCE / problem.count if problem.count > ROWS_PER_TASK else _EXACT_TOLERANCE
+        return descend(problem, params, loss, _EXACT_STEPS, tolerance).is_firm
     if problem.count > _FEW_ROWS:
         problem = problem.subset(np.flatnonzero(problem.distances(params) <= loss.cutoff))
     return descend(problem, params, loss, _STEPS, _TOLERANCE).is_firm

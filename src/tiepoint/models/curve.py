@@ -21,7 +21,8 @@ from tiepoint.estimation.table import UNSCALED
 from tiepoint.models.callbacks import WHOLE_TABLE, evaluate_in_python, evaluator_of, handle_of, rows_of
 
 _SAMPLE_STEPS = 12
-_BOLD_STEPS, _CAUTIOUS_STEPS, _TOLERANCE = 10, 2000, 1e-11
+_BOLD_STEPS, _BOLD_TOLERANCE = 10, 1e-6
+_CAUTIOUS_STEPS, _CAUTIOUS_TOLERANCE = 2000, 1e-11
 _IN_PLAY = 1e-4  # of the most that a parameter has mattered
 _CAUTION = 1000.0  # doubling a parameter is damped as if it added this many times the cost
 
@@ -80,12 +81,12 @@ class Curve(FreeModel):
         if (undefined := np.count_nonzero(~np.isfinite(problem.residuals(start)))) > 0:
             raise InputError(f"The curve is not finite at its start, for {undefined} rows. Choose another start.")
         bold = Posterior(problem, start.copy(), Loss())
-        stop = minimise(bold, _BOLD_STEPS, _TOLERANCE, problem.compiled.damping).stop
+        stop = minimise(bold, _BOLD_STEPS, _BOLD_TOLERANCE, problem.compiled.damping).stop
         if stop == CONVERGED and (bold.system.diagonal()[1:] > _IN_PLAY * bold.scaling).all():
             return bold.params
         cautious = Posterior(problem, start, Loss())
         np.divide(_CAUTION * cautious.linearise(), start**2, out=cautious.scaling, where=start**2 > 0)
-        minimise(cautious, _CAUTIOUS_STEPS, _TOLERANCE, 1.0)
+        minimise(cautious, _CAUTIOUS_STEPS, _CAUTIOUS_TOLERANCE, 1.0)
         return min(cautious, bold, key=Posterior.linearise).params
 
     def spans(self, problem: Problem) -> list[tuple[Floats, int]]:
