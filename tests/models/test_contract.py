@@ -134,7 +134,7 @@ def test_any_kind_of_array_serves(name, rng):
 
 def test_predictions_explain_the_residuals_and_survive_pickling(name, rng):
     case = CASES[name](rng, 60).spoilt(rng, outliers=0.2)
-    fit = pickle.loads(pickle.dumps(tp.ransac(case.model, *case.data, threshold=4 * case.noise)))
+    fit = pickle.loads(pickle.dumps(tp.ransac(case.model, *case.data)))
     assert np.isfinite(fit.covariance).all()
     known, measured = case.data[fit.model.predicts_from], case.data[-1 - fit.model.predicts_from]
     if name.startswith(("custom", "fundamental", "relative")):

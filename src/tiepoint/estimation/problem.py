@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property, partial
 from typing import Any
 
@@ -48,7 +48,7 @@ class Problem:
     sigma: Floats | None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, ({**vars(self), "compiled": None},)
+        return _restored, ({each.name: getattr(self, each.name) for each in fields(self) if each.name != "compiled"},)
 
     def columns(self) -> Floats:
         return self.data[:-1, : self.count]
@@ -179,9 +179,9 @@ class Problem:
         return None
 
 
-def _restored(fields: dict[str, Any]) -> Problem:
+def _restored(values: dict[str, Any]) -> Problem:
     """Kernels' addresses hold in one process only."""
-    return Problem(**fields | {"compiled": fields["model"].compile(*fields["widths"])})
+    return Problem(compiled=values["model"].compile(*values["widths"]), **values)
 
 
 @kernel
