@@ -146,11 +146,12 @@ def test_mapping_in_parts_is_as_accurate(photos_per_part, rng, monkeypatch):
 
 
 @pytest.mark.parametrize("k", [0, -0.15])
-def test_turning_on_the_spot_is_refused(k, rng):
-    angles = 0.3 * np.arange(10)
-    poses = looking_at(rng.normal(0, 0.005, (10, 3)), 20 * np.c_[np.cos(angles), np.sin(angles), 0 * angles])
+@pytest.mark.parametrize(("count", "step"), [(10, 0.3), (6, 0.7), (2, 0.4)])
+def test_turning_on_the_spot_is_refused(count, step, k, rng):
+    angles = step * np.arange(count)
+    poses = looking_at(rng.normal(0, 0.005, (count, 3)), 20 * np.c_[np.cos(angles), np.sin(angles), 0 * angles])
     made = capture(poses, points_ahead(poses, rng, 200), rng, CAMERA.with_params([850, 500, 375, k]))
-    with pytest.raises(tp.EstimationError, match="all 10 photos were taken from one spot"):
+    with pytest.raises(tp.EstimationError, match=f"all {count} photos were taken from one spot"):
         map_photos(*made.inputs())
 
 

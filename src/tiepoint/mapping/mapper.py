@@ -108,8 +108,7 @@ def _map_pieces(job: Job, map_group: Callable[[Job], Draft | None]) -> tuple[lis
         # Each step passes over all of a job's keypoints, so a small group gets a job of its own.
         group, put_back = job.cut_out(members) if members.mean() < 0.5 else (job.among(members), lambda scene: scene)
         turn = best_turn(build_tracks(group.graph), group.graph.keypoints, group.cameras)
-        # At the focal length that a true turn calls for, no depth is left; flat ground has depth at any.
-        is_turning = turn and turn.zoom and global_core(group.zoomed(turn.zoom)) is None
+        is_turning = turn and turn.zoom and not _has_depth(group.zoomed(turn.zoom))
         if (piece := None if is_turning else map_group(group)) is not None:
             pieces = _with_piece(job, pieces, piece := put_back(piece))
         elif turn:
@@ -118,6 +117,15 @@ def _map_pieces(job: Job, map_group: Callable[[Job], Draft | None]) -> tuple[lis
         is_left[members if piece is None else piece.photo_ids] = False
     pieces = sorted(rehome_photos(job, pieces), key=lambda piece: (-piece.photo_count, -len(piece.pixels)))
     return pieces[:1] + [piece for piece in pieces[1:] if piece.photo_count >= MIN_FURTHER_PHOTOS], from_one_spot
+
+
+def _has_depth(job: Job) -> bool:
+    """At the focal length that a true turn calls for, no depth is left; flat ground has depth at any.
+
+    It takes three views of a point to tell, since any two can pass for views of a plane.
+    """
+    core = global_core(job)
+    return core is not None and core.track_lengths.max() >= 3
 
 
 def _with_piece(job: Job, pieces: list[Draft], piece: Draft) -> list[Draft]:
