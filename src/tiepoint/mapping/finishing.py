@@ -15,7 +15,7 @@ from tiepoint.mapping.points.spread import choose_spread
 from tiepoint.mapping.points.structure import triangulate
 from tiepoint.mapping.points.subpixel import align_observations
 from tiepoint.mapping.points.tracks import Tracks, build_tracks
-from tiepoint.mapping.refinement import refine
+from tiepoint.mapping.refinement import MAX_TRACK_LENGTH, refine
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.photos.photo import Photo
 from tiepoint.scene.matches import Features
@@ -34,7 +34,7 @@ def all_points(scene: Draft, graph: ViewGraph, photos: Sequence[Photo], features
     keypoints, confirmed = graph.keypoints, graph.confirmed_by(scene, 1.0)
     tracks = build_tracks(confirmed)
     if len(tracks.rows) > (affordable := max(MAX_OBSERVATIONS, MIN_OBSERVATIONS_PER_PHOTO * scene.photo_count)):
-        tracks = tracks.select(choose_spread(tracks, confirmed, affordable // 2))
+        tracks = tracks.select(choose_spread(tracks, confirmed, affordable // 3))
     scene = triangulate(scene, tracks, keypoints, TOLERANCES)
     if not len(scene.points):
         raise EstimationError("No match fits the poses. Check that they are cam_from_world, with the right cameras.")
@@ -52,9 +52,10 @@ def polish(scene: Draft, graph: ViewGraph, photos: Sequence[Photo]) -> Draft:
         refine(replace(spread, sigmas=spread.sigmas * factor), photos, tolerance=FINAL_TOLERANCE), photos
     )
     scene = replace(scene, cameras=spread.cameras, cam_from_world=spread.cam_from_world, sigmas=scene.sigmas * factor)
-    return refine(
-        refine(scene, photos, points_only=True, max_iterations=3), photos, max_iterations=10, tolerance=FINAL_TOLERANCE
-    )
+    scene = refine(scene, photos, points_only=True, max_iterations=3)
+    scene = refine(scene, photos, is_last=True, max_iterations=10, tolerance=FINAL_TOLERANCE)
+    was_dealt_out = scene.track_lengths.max() > MAX_TRACK_LENGTH
+    return refine(scene, photos, points_only=True, max_iterations=2) if was_dealt_out else scene
 
 
 def published(scene: Draft, keypoints: Keypoints, photos: Sequence[Photo]) -> Scene:

@@ -17,6 +17,7 @@ from tiepoint.mapping.piece import global_core, join_pieces, map_in_parts, map_p
 from tiepoint.mapping.points.structure import posed_scene
 from tiepoint.mapping.points.tracks import build_tracks
 from tiepoint.mapping.poses.parallax import best_turn
+from tiepoint.mapping.poses.parts import compact_part
 from tiepoint.mapping.reasons import NO_GIVEN_POSE, one_spot, reason_without_scene, reasons_without_pose
 from tiepoint.mapping.refinement import refine
 from tiepoint.mapping.view_graph import ViewGraph
@@ -25,6 +26,7 @@ from tiepoint.progress import Progress, silent
 from tiepoint.scene.matches import Features, Pair
 from tiepoint.scene.scene import Scene
 
+TURN_PHOTOS = 400  # enough to tell whether the camera moved
 MIN_FURTHER_PHOTOS = 3  # in any scene but the first: two photos that fit nothing else are too often a false pair
 
 
@@ -107,7 +109,8 @@ def _map_pieces(job: Job, map_group: Callable[[Job], Draft | None]) -> tuple[lis
         members = largest_component(rest.edges, len(is_left))
         # Each step passes over all of a job's keypoints, so a small group gets a job of its own.
         group, put_back = job.cut_out(members) if members.mean() < 0.5 else (job.among(members), lambda scene: scene)
-        turn = best_turn(build_tracks(group.graph), group.graph.keypoints, group.cameras)
+        sample = group.graph.among(compact_part(group.graph, TURN_PHOTOS))
+        turn = best_turn(build_tracks(sample), sample.keypoints, group.cameras)
         is_turning = turn and turn.zoom and not _has_depth(group.zoomed(turn.zoom))
         if (piece := None if is_turning else map_group(group)) is not None:
             pieces = _with_piece(job, pieces, piece := put_back(piece))

@@ -14,6 +14,7 @@ from tiepoint.arrays import Floats, Mask
 from tiepoint.bundle.adjust import adjust
 from tiepoint.bundle.priors import OrientationPrior, PointPrior, PositionPrior
 from tiepoint.errors import InputError
+from tiepoint.mapping.refinement import with_short_tracks
 from tiepoint.photos.photo import Photo
 from tiepoint.placing.alignment import BENDING_SHARE, UPRIGHT_SIGMA_DEG, aligning, upright, viewing_distance
 from tiepoint.placing.anchors import Anchors, known_entries
@@ -137,7 +138,10 @@ def _adjusted(scene: Scene, marks: Marks, fixes: Floats, survey: Survey, options
         may_bend = spans or control.trusted.any() or gps.sigmas_m[0] < BENDING_SHARE * _radius(scene.centres)
         iterations = MAX_ITERATIONS if may_bend else 0
         solved = adjust(
-            marks.added_to(scene, points, used), **held, tolerance=TOLERANCE, max_iterations=iterations
+            with_short_tracks(marks.added_to(scene, points, used)),
+            **held,
+            tolerance=TOLERANCE,
+            max_iterations=iterations,
         ).scene
         problem = solved, held
         scene = replace(scene, cameras=solved.cameras, cam_from_world=solved.cam_from_world)

@@ -7,6 +7,7 @@ import numpy as np
 
 from tiepoint.arrays import Floats
 from tiepoint.bundle.adjust import adjust
+from tiepoint.mapping.refinement import with_short_tracks
 from tiepoint.scene.scene import Scene
 
 
@@ -23,7 +24,7 @@ class Uncertainty:
     @staticmethod
     def of(scene: Scene, options: dict[str, Any]) -> "Uncertainty":
         """For a scene that is at its optimum under these keywords of `adjust`."""
-        covariance = adjust(scene, **options, max_iterations=0, covariance="cameras").covariance
+        covariance = adjust(with_short_tracks(scene), **options, max_iterations=0, covariance="cameras").covariance
         assert covariance and covariance.poses is not None and covariance.centres is not None
         return Uncertainty(
             covariance.gauge,
@@ -41,7 +42,7 @@ class Uncertainty:
 
 def with_fitted_noise(scene: Scene, options: dict[str, Any]) -> tuple[Scene, dict[str, Any]]:
     """The same problem with sigmas as large as the residuals say, for true error bars and a true pull of priors."""
-    noise = adjust(scene, **options, max_iterations=0).noise
+    noise = adjust(with_short_tracks(scene), **options, max_iterations=0).noise
     sigmas = noise * (np.ones(len(scene.pixels)) if scene.sigmas is None else scene.sigmas)
     return replace(scene, sigmas=sigmas), options | {"scale": options["scale"] / noise}
 

@@ -84,7 +84,7 @@ def complete_tracks(scene: Draft, graph: ViewGraph, features: Sequence[Features]
         _seek_all(points, sought, target, found)
         return np.column_stack([points.keypoint[sought], keypoints.start[photo] + found])[found >= 0]
 
-    existing = np.column_stack([points.keypoint[scene.point_index], scene.keypoint_index])
+    existing = np.column_stack([scene.keypoint_index[:-1], scene.keypoint_index[1:]])[np.diff(scene.point_index) == 0]
     matches = np.concatenate([existing, *run(seek_in, range(scene.photo_count))], dtype=np.int32)
     return join_matches(keypoints, matches, np.array([[0, len(matches)]]))
 

@@ -6,9 +6,11 @@ import numpy as np
 
 from tiepoint.arrays import Integers, Mask
 from tiepoint.geometry.graphs import find_root
-from tiepoint.jit import kernel
+from tiepoint.jit import inlined, kernel
 from tiepoint.mapping.keypoints import Keypoints
 from tiepoint.mapping.view_graph import ViewGraph
+
+PREVIOUS, NEXT, END = 0, 1, -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +44,7 @@ def join_matches(keypoints: Keypoints, matches: Integers, ranges: Integers) -> T
     """Join ranges of matches in their order, passing over any that would put two keypoints of a photo in a track."""
     parent = np.arange(len(keypoints.photo), dtype=np.int32)
     sizes = np.ones_like(parent)
-    _join(matches, ranges, keypoints.photo, parent, parent.copy(), sizes, np.full(keypoints.photo_count, -1))
+    _join(matches, ranges, keypoints.photo, parent, sizes, np.full((len(parent), 2), END, np.int32))
     is_root = (parent == np.arange(len(parent), dtype=np.int32)) & (sizes > 1)
     tracks = Tracks.of_lengths(sizes[is_root], np.empty(sizes[is_root].sum(), np.int32))
     next_entry = np.full(len(parent), -1, np.int32)
@@ -53,30 +55,52 @@ def join_matches(keypoints: Keypoints, matches: Integers, ranges: Integers) -> T
 
 @kernel
 def _join(
-    matches: Integers,
-    ranges: Integers,
-    photo: Integers,
-    parent: Integers,
-    ring: Integers,
-    sizes: Integers,
-    stamps: Integers,
+    matches: Integers, ranges: Integers, photo: Integers, parent: Integers, sizes: Integers, links: Integers
 ) -> None:
-    """Union-find, in which `ring` links each set's members in a circle."""
+    """Union-find, with each set also a list in the order of its photos that begins at its root.
+
+    The smaller list is threaded into the larger from the match outward, so a long track is not walked for each match.
+    """
     for index in range(len(ranges)):
         for row in range(ranges[index, 0], ranges[index, 1]):
-            first, second = find_root(parent, matches[row, 0]), find_root(parent, matches[row, 1])
-            if first == second:
+            one, other = matches[row, 0], matches[row, 1]
+            small, large = find_root(parent, one), find_root(parent, other)
+            if small == large:
                 continue
-            member, clashes = first, False
-            for _ in range(sizes[first]):
-                stamps[photo[member]], member = row, ring[member]
-            member = second
-            for _ in range(sizes[second]):
-                clashes, member = clashes or stamps[photo[member]] == row, ring[member]
-            if not clashes:
-                first, second = min(first, second), max(first, second)
-                parent[second], sizes[first] = first, sizes[first] + sizes[second]
-                ring[first], ring[second] = ring[second], ring[first]
+            if sizes[small] > sizes[large]:
+                one, other, small, large = other, one, large, small
+            place = _nearest_before(links, photo, other, photo[one])
+            member, clashes = small, photo[place] == photo[one]
+            while member != END and not clashes:
+                place = _nearest_before(links, photo, place, photo[member])
+                member, clashes = links[member, NEXT], photo[place] == photo[member]
+            if clashes:
+                continue
+            member = small
+            while member != END:
+                place, following = _nearest_before(links, photo, place, photo[member]), links[member, NEXT]
+                _insert(links, member, place, NEXT if place < member else PREVIOUS)
+                place, member = member, following
+            root = min(small, large)
+            parent[max(small, large)], sizes[root] = root, sizes[small] + sizes[large]
+
+
+@inlined
+def _nearest_before(links: Integers, photo: Integers, member: int, target: int) -> int:
+    """In a member's list, the last one in the target photo or before it; the first if there is none."""
+    while photo[member] > target and links[member, PREVIOUS] != END:
+        member = links[member, PREVIOUS]
+    while links[member, NEXT] != END and photo[links[member, NEXT]] <= target:
+        member = links[member, NEXT]
+    return member
+
+
+@inlined
+def _insert(links: Integers, member: int, place: int, side: int) -> None:
+    beyond = links[place, side]
+    links[member, side], links[member, 1 - side], links[place, side] = beyond, place, member
+    if beyond != END:
+        links[beyond, 1 - side] = member
 
 
 @kernel

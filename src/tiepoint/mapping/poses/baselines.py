@@ -22,6 +22,7 @@ from tiepoint.parallel import run
 
 SAMPLES, MIN_SAMPLES = 63, 3
 AGREEMENT = 0.15  # relative, between two keypoints' ratios
+AMPLE_MATCHES = 10_000  # to a photo: with more, its large pairs use every so many of its keypoints
 MIN_BASELINE = 1e-4
 LAST_IN_LINE = 1e-9  # a merit below that of any pair
 
@@ -81,21 +82,24 @@ def _measure_parallax(
     other_from_own: Floats,
     star: _Star,
 ) -> None:
-    at = 0
+    at, stride = 0, len(star.keypoint) // AMPLE_MATCHES + 1
     for end in own_ends:
         own, other, pose = photo_of_end[end], photo_of_end[end ^ 1], other_from_own[end]
         translation, limit = (pose[0, 3], pose[1, 3], pose[2, 3]), (tolerances[own] + tolerances[other]) ** 2
         own_lens, other_lens = lenses[own], lenses[other]
         for row in range(match_ranges[end // 2, 0], match_ranges[end // 2, 1]):
             here, there = matches[row, end % 2], matches[row, 1 - end % 2]
+            star.keypoint[at], star.weight[at] = here, 0.0
+            at += 1
+            if here % stride and match_ranges[end // 2, 1] - match_ranges[end // 2, 0] > SAMPLES * stride:
+                continue
             a = multiply(matrix3(pose), unproject(own_lens, float(pixels[here, 0]), float(pixels[here, 1])))
             b = unproject(other_lens, float(pixels[there, 0]), float(pixels[there, 1]))
             normal = cross(translation, b)
             weight = dot(normal, normal)
             parallax = dot(cross(b, a), normal) / weight
             is_explained = dot(normal, a) ** 2 < limit * weight and parallax > 0
-            star.keypoint[at], star.parallax[at], star.weight[at] = here, parallax, weight if is_explained else 0.0
-            at += 1
+            star.parallax[at - 1], star.weight[at - 1] = parallax, weight if is_explained else 0.0
 
 
 @jitable
