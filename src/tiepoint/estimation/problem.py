@@ -16,11 +16,10 @@ from tiepoint.estimation.compiled import (
     CompiledModel,
     call_evaluate,
     call_solve,
-    call_step,
     padded,
 )
 from tiepoint.estimation.model import Model
-from tiepoint.estimation.table import CENTRE, GOLDEN_RATIO, MAX_LOPSIDEDNESS, SCALE, gather, measure
+from tiepoint.estimation.table import CENTRE, GOLDEN_RATIO, MAX_LOPSIDEDNESS, SCALE, gather, measure, take_step
 from tiepoint.jit import kernel
 from tiepoint.parallel import limit_threads, run_ranges
 
@@ -147,7 +146,7 @@ class Problem:
 
     def moved(self, params: Floats, delta: Floats) -> Floats:
         out = np.empty_like(params)
-        _step(self.compiled, params, np.concatenate([delta, np.zeros(len(params) - len(delta))]), out)
+        take_step(self.compiled, params, np.concatenate([delta, np.zeros(len(params) - len(delta))]), out)
         return out
 
     def solutions(self) -> Floats:
@@ -182,11 +181,6 @@ class Problem:
 def _restored(values: dict[str, Any]) -> Problem:
     """Kernels' addresses hold in one process only."""
     return Problem(compiled=values["model"].compile(*values["widths"]), **values)
-
-
-@kernel
-def _step(model: CompiledModel, params: Floats, delta: Floats, out: Floats) -> None:
-    call_step(model.stepper, (model.constants, params, delta, out))
 
 
 @kernel

@@ -13,7 +13,6 @@ from tiepoint.estimation.compiled import (
     CompiledModel,
     address_of,
     call_evaluate,
-    call_step,
     caller_of,
     kernel_with,
     lanes,
@@ -23,7 +22,7 @@ from tiepoint.estimation.compiled import (
 )
 from tiepoint.estimation.levenberg_marquardt import Summary, minimise
 from tiepoint.estimation.losses import GEMAN_MCCLURE, SQUARED, rho
-from tiepoint.estimation.table import FIRST_ROW, new_block, squared_norms
+from tiepoint.estimation.table import FIRST_ROW, new_block, squared_norms, take_step
 from tiepoint.jit import inlined, jitable, jitable_methods, kernel
 from tiepoint.simd import load, splat, sqrt, store, total, where
 
@@ -159,7 +158,7 @@ class _Refinement(NamedTuple):
         stretch = self.stretch[0]
         for index in range(self.model.freedom):
             self.delta[index] *= stretch
-        call_step(self.model.stepper, (self.model.constants, self.params, self.delta, self.candidate))
+        take_step(self.model, self.params, self.delta, self.candidate)
         normal_equations(
             self.model, self.candidate, self.data, FIRST_ROW, self.rows, self.loss, self.block, self.candidate_system
         )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers
-from tiepoint.estimation.compiled import LANES, CompiledModel, call_evaluate, kernel_with, lanes, padded
+from tiepoint.estimation.compiled import LANES, CompiledModel, call_evaluate, call_step, kernel_with, lanes, padded
 from tiepoint.jit import inlined, jitable, kernel
 from tiepoint.simd import Vector, sqrt, store
 
@@ -82,6 +82,12 @@ def gather(data: Floats, rows: Integers, count: int, out: Floats) -> None:
         for index in range(count):
             out[column, index] = data[column, np.uintp(rows[index])]
     pad(out, count)
+
+
+@kernel_with(_nrt=False)
+def take_step(model: CompiledModel, params: Floats, delta: Floats, out: Floats) -> None:
+    """One kernel serves Python and the compiled refinement, so that the first large problem compiles nothing more."""
+    call_step(model.stepper, (model.constants, params, delta, out))
 
 
 @jitable
