@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import ceres_peer
 import numpy as np
 from made_scenes import street
 
@@ -32,33 +33,14 @@ def cost(scene: tp.Scene, loss: str) -> float:
 
 def ceres(scene: tp.Scene, loss: str) -> tuple[float, float, str]:
     """The seconds, cost and name of the fastest solver. A solver is stopped once it can no longer win."""
-    import pyceres
-    import pycolmap
-
-    pycolmap.logging.minloglevel = 2
     best = 1e6, np.nan, ""
     solvers = ["DENSE_SCHUR"] * (scene.photo_count <= MAX_PHOTOS_OF_DENSE_SCHUR) + ["SPARSE_SCHUR", "ITERATIVE_SCHUR"]
     for solver in solvers:
-        with tempfile.TemporaryDirectory() as folder:
-            tp.write_scene(scene, folder)
-            model, config = pycolmap.Reconstruction(folder), pycolmap.BundleAdjustmentConfig()
-            for image in model.images:
-                config.add_image(image)
-            options = pycolmap.BundleAdjustmentOptions(print_summary=False)
-            options.ceres.auto_select_solver_type = False
-            options.ceres.min_num_residuals_for_cpu_multi_threading = 0
-            options.ceres.loss_function_type = getattr(
-                pycolmap.LossFunctionType, {"huber": "HUBER"}.get(loss, "TRIVIAL")
-            )
-            options.ceres.loss_function_scale = 1.0
-            settings = options.ceres.solver_options
-            settings.linear_solver_type = getattr(pyceres.LinearSolverType, solver)
-            settings.preconditioner_type = pyceres.PreconditionerType.SCHUR_JACOBI
-            settings.function_tolerance, settings.max_solver_time_in_seconds = 1e-4, best[0]
-            summary = pycolmap.create_default_ceres_bundle_adjuster(options, config, model).solve().ceres_summary
-            if summary.total_time_in_seconds < best[0]:
+        seconds, model = ceres_peer.solve(scene, loss, solver, limit_s=best[0])
+        if seconds < best[0]:
+            with tempfile.TemporaryDirectory() as folder:
                 model.write(folder)
-                best = summary.total_time_in_seconds, cost(tp.read_scene(folder), loss), solver
+                best = seconds, cost(tp.read_scene(folder), loss), solver
     return best
 
 

@@ -18,8 +18,8 @@ from pathlib import Path
 from distributed import LocalCluster
 
 from tiepoint import Camera
-from tiepoint.pipeline.captures import orbit, write_photos
-from tiepoint.pipeline.renderer import World
+from tiepoint.demo.captures import orbit, write_photos
+from tiepoint.demo.renderer import World
 
 CPUS = sorted(os.sched_getaffinity(0))[:2]
 STAGES = "features", "matching", "mapping", "whole command"

@@ -13,9 +13,9 @@ from measuring import TIEPOINT, measure, measure_colmap, position_error, print_t
 from scipy.spatial import KDTree
 
 import tiepoint as tp
+from tiepoint.demo.captures import survey
 from tiepoint.formats.store import Entry, opened_store
 from tiepoint.geometry.pose import centres_of, composed, inverted
-from tiepoint.pipeline.captures import survey
 from tiepoint.scene.matches import Features, Pair
 
 CAMERA = tp.Camera("SIMPLE_RADIAL", 1600, 1200, [1400, 800, 600, 0])
@@ -68,7 +68,7 @@ def quality(model: Path, poses: np.ndarray) -> list[object]:
     return [scene.photo_count, position_error(scene.centres, centres_of(poses)[list(map(int, scene.names))])]
 
 
-def rows(sides: list[int], colmap_up_to: int) -> Iterator[list[object]]:
+def rows(sides: list[int], colmap_minutes: float) -> Iterator[list[object]]:
     for side in sides:
         poses = survey(side, side)
         with tempfile.TemporaryDirectory() as scratch:
@@ -76,8 +76,11 @@ def rows(sides: list[int], colmap_up_to: int) -> Iterator[list[object]]:
             write_database(work / "database.db", poses, np.random.default_rng(0))
             own = measure(*TIEPOINT, "reconstruct", work / "database.db", work / "out")
             yield [len(poses), "tiepoint", own.seconds, 1, own.peak_gb, *quality(work / "out" / "sparse" / "0", poses)]
-            if len(poses) <= colmap_up_to:
-                run = measure_colmap("global", work, work)
+            try:
+                run = measure_colmap("global", work, work, limit_s=60 * colmap_minutes)
+            except TimeoutError:
+                yield [len(poses), "COLMAP", f"stopped after {colmap_minutes:g} minutes", "", "", "", ""]
+            else:
                 scores = quality(work / "global" / "0", poses)
                 yield [len(poses), "COLMAP", run.seconds, run.seconds / own.seconds, run.peak_gb, *scores]
 
@@ -85,7 +88,7 @@ def rows(sides: list[int], colmap_up_to: int) -> Iterator[list[object]]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sides", nargs="+", type=int, default=[32, 100], help="of the square grids of views")
-    parser.add_argument("--colmap-up-to", type=int, default=1100, help="views")
+    parser.add_argument("--colmap-minutes", type=float, default=20, help="after which COLMAP is stopped")
     arguments = parser.parse_args()
     measure(*TIEPOINT, "warmup")
-    print_table(HEADER, rows(arguments.sides, arguments.colmap_up_to))
+    print_table(HEADER, rows(arguments.sides, arguments.colmap_minutes))

@@ -4,13 +4,14 @@ import csv
 import os
 import subprocess
 import sys
+import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 TIEPOINT = sys.executable, "-m", "tiepoint"
 
@@ -22,21 +23,39 @@ class Run:
     output: str
 
 
-def measure(*command: object) -> Run:
+class Seconds(float):
+    """What a function returns to `timed` when only a part of its work counts."""
+
+
+def timed(function: Callable[[], Any], budget_s: float = 0.1) -> tuple[float, Any]:
+    """The median seconds of as many calls as the budget allows, and the result."""
+    times, end = [], time.perf_counter() + budget_s
+    while not times or time.perf_counter() < end:
+        start = time.perf_counter()
+        result = function()
+        times.append(result if isinstance(result, Seconds) else time.perf_counter() - start)
+    return float(np.median(times)), result
+
+
+def measure(*command: object, limit_s: float | None = None) -> Run:
     start = time.perf_counter()
     with subprocess.Popen(
         list(map(str, command)), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as process:
+        (timer := threading.Timer(limit_s, process.kill)).start()
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
+        timer.cancel()
+    if limit_s and time.perf_counter() - start > limit_s:
+        raise TimeoutError
     if status:
         raise SystemExit(f"{' '.join(map(str, command))} failed:\n{output[-2000:]}")
     return Run(time.perf_counter() - start, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6), output)
 
 
-def measure_colmap(*arguments: object) -> Run:
+def measure_colmap(*arguments: object, limit_s: float | None = None) -> Run:
     """A stage's own seconds, without those of starting Python."""
-    run = measure(sys.executable, Path(__file__).with_name("colmap_stage.py"), *arguments)
+    run = measure(sys.executable, Path(__file__).with_name("colmap_stage.py"), *arguments, limit_s=limit_s)
     return replace(run, seconds=float(run.output.split()[-1]))
 
 
@@ -47,9 +66,9 @@ def read_true_centres(path: Path) -> dict[str, np.ndarray]:
 
 def position_error(centres: np.ndarray, truth: np.ndarray) -> float:
     """The mean distance after the best similarity."""
-    centres, truth = centres - centres.mean(axis=0), truth - truth.mean(axis=0)
-    turned = Rotation.align_vectors(truth, centres)[0].apply(centres)
-    return np.linalg.norm(turned * np.vdot(turned, truth) / np.vdot(turned, turned) - truth, axis=1).mean()
+    from from_tests import distances_after_similarity  # here, since a command's peak memory starts from its parent's
+
+    return distances_after_similarity(centres, truth).mean()
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

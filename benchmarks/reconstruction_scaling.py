@@ -9,9 +9,9 @@ import numpy as np
 from measuring import TIEPOINT, measure, position_error, print_table
 
 import tiepoint as tp
+from tiepoint.demo.captures import loop, orbit, survey, write_photos
+from tiepoint.demo.renderer import World
 from tiepoint.geometry.pose import centres_of
-from tiepoint.pipeline.captures import loop, orbit, survey, write_photos
-from tiepoint.pipeline.renderer import World
 
 CAMERA = tp.Camera("SIMPLE_RADIAL", 480, 360, [420, 240, 180, -0.05])
 HEADER = (

@@ -7,7 +7,6 @@ runs at random moments and checks each rerun. `--video` treats the photos as a f
 """
 
 import argparse
-import csv
 import shutil
 import subprocess
 import sys
@@ -16,21 +15,20 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import cv2
 import numpy as np
+from from_tests import write_video
+from measuring import TIEPOINT, measure, print_table, read_true_centres
+from PIL import Image
 
 import tiepoint as tp
 from tiepoint.placing.alignment import aligning
 
-TIEPOINT = sys.executable, "-m", "tiepoint"
 UNDISTORT = "import sys, zlib, pycolmap; pycolmap.undistort_images(*sys.argv[1:])"
 Row = tuple[str, float, str]
 
 
 def seconds(*command: object) -> float:
-    start = time.perf_counter()
-    subprocess.run(list(map(str, command)), check=True, capture_output=True)
-    return time.perf_counter() - start
+    return measure(*command).seconds
 
 
 def exports(photos: Path, work: Path) -> Iterator[Row]:
@@ -49,8 +47,7 @@ def localizing(photos: Path, work: Path, truth_path: Path | None) -> Row:
     found = tp.Localizer(job.folder).locate(query)
     result = f"{found.inliers} inliers"
     if truth_path:
-        rows = list(csv.reader(truth_path.read_text().splitlines()))[1:]
-        truth = {row[0]: np.array(row[10:13], float) for row in rows}
+        truth = read_true_centres(truth_path)
         to_truth = aligning(job.scene.centres, np.array([truth[name] for name in job.scene.photo_names()]))
         result += f", {np.linalg.norm(to_truth @ np.r_[found.position, 1] - truth[query.name]):.4f} from the truth"
     return "localize a photo left out", seconds(*TIEPOINT, "localize", job.folder, query), result
@@ -72,12 +69,7 @@ def killing(photos: Path, work: Path, kills: int, duration: float) -> Row:
 
 
 def filming(photos: Path, work: Path) -> Row:
-    paths = sorted(photos.iterdir())
-    height, width, _ = cv2.imread(str(paths[0])).shape
-    writer = cv2.VideoWriter(str(work / "film.mp4"), cv2.VideoWriter.fourcc(*"mp4v"), 10, (width, height))
-    for path in paths:
-        writer.write(cv2.imread(str(path)))
-    writer.release()
+    write_video(work / "film.mp4", [np.asarray(Image.open(path).convert("RGB")) for path in sorted(photos.iterdir())])
     own = seconds(*TIEPOINT, "reconstruct", work / "film.mp4", work / "film")
     job = tp.read_reconstruction(work / "film")
     frames = [int(Path(name).stem) for name in job.scene.photo_names()]
@@ -88,7 +80,6 @@ def filming(photos: Path, work: Path) -> Row:
 
 
 def rows(photos: Path, truth: Path | None, kills: int, video: bool, work: Path) -> Iterator[Row]:
-    yield "--help", seconds(*TIEPOINT, "--help"), ""
     first = seconds(*TIEPOINT, "reconstruct", photos, work / "out")
     stages = tp.read_reconstruction(work / "out").report["seconds"]
     yield "reconstruct", first, ", ".join(f"{stage} {value:.2f}" for stage, value in stages.items())
@@ -109,7 +100,5 @@ if __name__ == "__main__":
     parser.add_argument("--truth", type=Path)
     parser.add_argument("--kills", type=int, default=0)
     parser.add_argument("--video", action="store_true")
-    print("| Command | Seconds | Result |\n|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        for name, duration, result in rows(**vars(parser.parse_args()), work=Path(folder)):
-            print(f"| {name} | {duration:.2f} | {result} |", flush=True)
+        print_table(("Command", "Seconds", "Result"), rows(**vars(parser.parse_args()), work=Path(folder)))

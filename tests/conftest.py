@@ -24,7 +24,7 @@ def village(tmp_path_factory):
     """A folder of eight rendered photos, to be read and not changed."""
     from photographs import CAMERA, POSES, VILLAGE
 
-    from tiepoint.pipeline.captures import write_photos
+    from tiepoint.demo.captures import write_photos
 
     write_photos(folder := tmp_path_factory.mktemp("village"), VILLAGE, CAMERA, POSES)
     return folder

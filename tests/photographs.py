@@ -9,9 +9,9 @@ from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
 import tiepoint as tp
+from tiepoint.demo.captures import orbit
+from tiepoint.demo.renderer import World
 from tiepoint.geometry.pose import centres_of
-from tiepoint.pipeline.captures import orbit
-from tiepoint.pipeline.renderer import World
 
 VILLAGE = World(town_radius_m=14)
 CAMERA = tp.Camera("SIMPLE_RADIAL", 480, 360, [420, 240, 180, -0.05])
@@ -87,7 +87,11 @@ def similarity_onto(source, target):
     return lambda points: scale * rotation.apply(points - source.mean(axis=0)) + target.mean(axis=0)
 
 
+def distances_after_similarity(centres, truth):
+    return np.linalg.norm(similarity_onto(centres, truth)(centres) - truth, axis=1)
+
+
 def position_errors(scene, poses=POSES):
     """In metres, for photos whose file names begin with their number."""
     truth = centres_of(poses)[[int(re.match(r"\d+", name.rpartition("/")[2])[0]) for name in scene.names]]
-    return np.linalg.norm(similarity_onto(scene.centres, truth)(scene.centres) - truth, axis=1)
+    return distances_after_similarity(scene.centres, truth)

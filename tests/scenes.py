@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+from photographs import distances_after_similarity
 from scipy.spatial.transform import Rotation
 
 import tiepoint as tp
@@ -57,9 +58,7 @@ def similarity(rng, scale=1.0, shift=(0, 0, 0)):
 
 def centre_error(scene, truth):
     """The RMS distance of the camera centres from the true ones, after the best similarity."""
-    source, target = scene.centres - scene.centres.mean(axis=0), truth.centres - truth.centres.mean(axis=0)
-    turned = Rotation.align_vectors(target, source)[0].apply(source)
-    return np.sqrt(np.mean(np.sum((turned * np.sum(turned * target) / np.sum(turned**2) - target) ** 2, axis=1)))
+    return np.sqrt(np.mean(distances_after_similarity(scene.centres, truth.centres) ** 2))
 
 
 def stepped(scene, step):

@@ -5,7 +5,7 @@ from itertools import combinations
 from pathlib import Path
 
 import numpy as np
-from photographs import similarity_onto
+from photographs import distances_after_similarity
 
 import tiepoint as tp
 from tiepoint.geometry.pose import centres_of
@@ -27,8 +27,7 @@ class Capture:
         return self.photos, self.features, self.pairs
 
     def position_errors(self, scene):
-        truth = centres_of(self.poses)[scene.photo_ids]
-        return np.linalg.norm(similarity_onto(scene.centres, truth)(scene.centres) - truth, axis=1)
+        return distances_after_similarity(scene.centres, centres_of(self.poses)[scene.photo_ids])
 
     def pair(self, first, second, matches):
         """With the fundamental matrix of the eight-point method, which knows nothing of the truth."""

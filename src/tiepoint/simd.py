@@ -226,6 +226,27 @@ def mask_bits(_: Any, mask: Any) -> Any:
     )
 
 
+@intrinsic
+def transpose(_: Any, tile: Any) -> Any:
+    """Of a tuple of as many vectors as each has lanes, by exchanging ever larger blocks across the diagonal."""
+    size = len(tile)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        rows, selector = cgutils.unpack_tuple(builder, values[0]), ir.VectorType(ir.IntType(32), size)
+        for bit in (1 << power for power in range(size.bit_length() - 1)):
+            rows = [
+                builder.shuffle_vector(
+                    rows[row & ~bit],
+                    rows[row | bit],
+                    selector([size * bool(column & bit) + (column & ~bit | row & bit) for column in range(size)]),
+                )
+                for row in range(size)
+            ]
+        return context.make_tuple(builder, signature.return_type, rows)
+
+    return tile(tile), generate
+
+
 def _lanewise(build: Callable[..., Any], *, gives_mask: bool = False) -> Callable[..., Any]:
     """The signature and code of an operation on two operands, from `build(builder, is_float, left, right)`."""
 

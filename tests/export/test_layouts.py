@@ -13,8 +13,8 @@ from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 
 import tiepoint as tp
-from tiepoint.pipeline.captures import survey, write_photos
-from tiepoint.pipeline.renderer import World
+from tiepoint.demo.captures import survey, write_photos
+from tiepoint.demo.renderer import World
 
 CAMERAS = [
     tp.Camera("OPENCV", 400, 300, [380, 372, 212, 143, -0.2, 0.05, 0.003, -0.002]),

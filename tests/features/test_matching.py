@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from photographs import CAMERA
 
+from tiepoint.demo.captures import loop
+from tiepoint.demo.renderer import World, render
 from tiepoint.features import shortlist
 from tiepoint.features.extraction import features_of
 from tiepoint.features.matching import match_edge, match_photos
 from tiepoint.photos.photo import Photo
-from tiepoint.pipeline.captures import loop
-from tiepoint.pipeline.renderer import World, render
 
 COUNT = 60
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from photographs import CAMERA, POSES, VILLAGE
 
+from tiepoint.demo.captures import write_photos
 from tiepoint.features.extraction import extract_features
 from tiepoint.features.matching import match_edge
 from tiepoint.mapping.points.completion import complete_tracks
@@ -13,7 +14,6 @@ from tiepoint.mapping.points.tracks import build_tracks
 from tiepoint.mapping.refinement import refine
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.photos.folder import find_photos
-from tiepoint.pipeline.captures import write_photos
 
 
 @pytest.fixture(scope="module")

@@ -6,9 +6,9 @@ import pytest
 from synthetic import CAMERA, capture, points_ahead
 
 import tiepoint as tp
+from tiepoint.demo.captures import looking_at, loop, orbit, survey
 from tiepoint.mapping import piece
 from tiepoint.mapping.mapper import map_photos, triangulate_photos
-from tiepoint.pipeline.captures import looking_at, loop, orbit, survey
 
 
 def ball(rng, count=700, radius=9):

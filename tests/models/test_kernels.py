@@ -5,8 +5,8 @@ import pytest
 from fitting_data import CASES
 
 from tiepoint.estimation.inputs import make_problem
+from tiepoint.estimation.losses import Loss
 from tiepoint.estimation.posterior import Posterior
-from tiepoint.estimation.refinement import Loss
 
 pytestmark = pytest.mark.parametrize("name", CASES)
 

@@ -15,9 +15,9 @@ from PIL import Image
 
 import tiepoint as tp
 from tiepoint.cli import run
+from tiepoint.demo.captures import loop, write_photos
+from tiepoint.demo.renderer import World
 from tiepoint.pipeline import cluster, feature_cache, tasks
-from tiepoint.pipeline.captures import loop, write_photos
-from tiepoint.pipeline.renderer import World
 
 ON_LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1, "silence_logs": 60}
 
@@ -125,7 +125,6 @@ def test_a_worker_with_other_code_is_refused(village, tmp_path, monkeypatch):
 
 def test_features_stream_from_the_store_within_their_budget(village, village_job, tmp_path, monkeypatch):
     monkeypatch.setattr(feature_cache, "MAX_BYTES", budget := 1_500_000)
-    monkeypatch.setattr(tasks, "MAX_PHOTOS_IN_ANY_ORDER", 0)
     held, remember = [], feature_cache.FeatureCache._remember
 
     def noting(cache, *given):

@@ -3,9 +3,9 @@ import pytest
 from photographs import CAMERA, POSES, VILLAGE, similarity_onto
 
 import tiepoint as tp
+from tiepoint.demo.captures import looking_at, write_photos
+from tiepoint.demo.renderer import World
 from tiepoint.geometry.pose import centres_of
-from tiepoint.pipeline.captures import looking_at, write_photos
-from tiepoint.pipeline.renderer import World
 
 NEW_POSE = looking_at([(15, 12, 11)], [(1, 0, 0)])
 

@@ -13,9 +13,9 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import tiepoint as tp
+from tiepoint.demo.captures import orbit, write_photos
+from tiepoint.demo.renderer import World, render
 from tiepoint.geometry.pose import poses_from
-from tiepoint.pipeline.captures import orbit, write_photos
-from tiepoint.pipeline.renderer import World, render
 
 MAX_ERROR_M = 0.02  # from 24 m away, where a pixel spans 0.06 m
 pillow_heif.register_heif_opener()

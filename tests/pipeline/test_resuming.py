@@ -15,10 +15,10 @@ import pytest
 from photographs import CAMERA, POSES, VILLAGE, position_errors
 
 import tiepoint as tp
+from tiepoint.demo.captures import write_photos
+from tiepoint.demo.renderer import World
 from tiepoint.formats.store import Store
 from tiepoint.pipeline import tasks
-from tiepoint.pipeline.captures import write_photos
-from tiepoint.pipeline.renderer import World
 
 
 @pytest.fixture

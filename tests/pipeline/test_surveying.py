@@ -11,10 +11,10 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import tiepoint as tp
+from tiepoint.demo.captures import survey, write_photos
+from tiepoint.demo.renderer import World
 from tiepoint.formats.ply import read_ply_points
 from tiepoint.geometry.pose import centres_of
-from tiepoint.pipeline.captures import survey, write_photos
-from tiepoint.pipeline.renderer import World
 
 CAMERA = tp.Camera("RADIAL", 400, 300, [420, 200, 150, -0.06, 0])
 POSES = survey(3, 6, step_m=9, shake_deg=4)

@@ -3,8 +3,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import tiepoint as tp
+from tiepoint.demo.captures import looking_at, loop, orbit, survey
 from tiepoint.geometry.pose import centres_of
-from tiepoint.pipeline.captures import looking_at, loop, orbit, survey
 from tiepoint.placing.alignment import aligning, upright
 
 ALONG = np.outer(np.arange(12), (1, 0, 0)) + np.array([0, 0, 1.6])

@@ -11,8 +11,8 @@ import pytest
 from photographs import CAMERA, GEODETIC_FROM_WORLD, POSES, VILLAGE, add_exif
 
 import tiepoint as tp
+from tiepoint.demo.captures import write_photos
 from tiepoint.geometry.pose import centres_of
-from tiepoint.pipeline.captures import write_photos
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason="Chromium is not on PATH")

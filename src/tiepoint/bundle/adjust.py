@@ -7,15 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Integers
-from tiepoint.bundle.choices import DEFAULT_FREE_INTRINSICS, Names, free_directions, mask_of
 from tiepoint.bundle.covariance import LEVELS, Covariance, covariance_of
+from tiepoint.bundle.free_intrinsics import DEFAULT_FREE_INTRINSICS, Names, free_directions
 from tiepoint.bundle.noise import fitted_noise
 from tiepoint.bundle.priors import ScenePrior, bind_priors
 from tiepoint.bundle.problem import BundleProblem
 from tiepoint.bundle.schedule import descend
 from tiepoint.bundle.solvers import SOLVERS
+from tiepoint.checks import at_least, mask_of, positive
 from tiepoint.errors import InputError
-from tiepoint.estimation.inputs import at_least, positive
 from tiepoint.estimation.levenberg_marquardt import CONVERGED, STOP_REASONS
 from tiepoint.estimation.losses import loss_code
 from tiepoint.parallel import limit_threads

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers
-from tiepoint.bundle.lanes import LANES, aligned_zeros, borrowed, unsigned
 from tiepoint.bundle.tracks import Tracks
 from tiepoint.jit import inlined, kernel
+from tiepoint.jit.intrinsics import borrowed
+from tiepoint.lanes import LANES, aligned_zeros, unsigned
 from tiepoint.parallel import run_ranges
 from tiepoint.scene.scene import Scene
 

@@ -11,23 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers
-from tiepoint.bundle.lanes import (
-    LANES,
-    TILE,
-    Tile,
-    add_to,
-    aligned_zeros,
-    borrowed,
-    number,
-    store_all,
-    vector,
-    whole_vectors,
-    zero,
-)
 from tiepoint.bundle.pattern import Pattern
 from tiepoint.bundle.system import System
 from tiepoint.errors import InputError
 from tiepoint.jit import inlined, jitable, kernel
+from tiepoint.jit.intrinsics import borrowed
+from tiepoint.lanes import LANES, TILE, Tile, add_to, aligned_zeros, number, store_all, vector, whole_vectors, zero
 from tiepoint.parallel import run, thread_count
 from tiepoint.simd import store, total
 

@@ -3,10 +3,11 @@
 import numpy as np
 
 from tiepoint.arrays import Floats
-from tiepoint.bundle.lanes import LANES, add_to, aligned_zeros, borrowed, number, vector
 from tiepoint.bundle.pattern import Pattern
 from tiepoint.bundle.system import System
 from tiepoint.jit import kernel
+from tiepoint.jit.intrinsics import borrowed
+from tiepoint.lanes import LANES, add_to, aligned_zeros, number, vector
 from tiepoint.parallel import run_ranges
 from tiepoint.simd import total
 

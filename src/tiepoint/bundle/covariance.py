@@ -11,19 +11,21 @@ from tiepoint.bundle.cholesky import Cholesky, envelope_of
 from tiepoint.bundle.elimination import Piece
 from tiepoint.bundle.gauge import hold_gauge
 from tiepoint.bundle.inversion import invert_in_place
-from tiepoint.bundle.lanes import LANES, borrowed, numbers3, store_all, vector, vectors3, zero
 from tiepoint.bundle.linearisation import Layout, Workspace, couple_point, linearise_batch, node_and_coupling
-from tiepoint.bundle.noise import efficiency, fitted_noise
+from tiepoint.bundle.noise import fitted_noise
 from tiepoint.bundle.pattern import Pattern, block_at
 from tiepoint.bundle.points import Damping, Points
 from tiepoint.bundle.problem import BundleProblem
 from tiepoint.bundle.unknowns import CENTRE, NO_NODE, POSE_SIZE, ROTATION, directions_of
-from tiepoint.bundle.weighting import Loss, weights_of
+from tiepoint.bundle.weighting import weights_of
 from tiepoint.errors import EstimationError
-from tiepoint.estimation.losses import ABSOLUTE, HUBER
+from tiepoint.estimation.losses import ABSOLUTE, HUBER, Loss
+from tiepoint.estimation.noise import variance_factor
 from tiepoint.files import replacing
 from tiepoint.geometry.algebra import add, scaled
 from tiepoint.jit import inlined, kernel
+from tiepoint.jit.intrinsics import borrowed
+from tiepoint.lanes import LANES, numbers3, store_all, vector, vectors3, zero
 from tiepoint.parallel import run
 from tiepoint.simd import total
 
@@ -83,7 +85,7 @@ def _variance_factor(problem: BundleProblem) -> float:
     if loss.code == ABSOLUTE:  # its own weights are unbounded at the residuals that it brings to zero
         problem.set_loss(Loss(HUBER, noise))
     variance = noise**2 if problem.current.start.sigmas is None else 1.0
-    return variance * float(weights_of(problem.loss, clean_squared).mean()) / efficiency(loss, noise)
+    return variance * float(weights_of(problem.loss, clean_squared).mean()) * variance_factor(loss, noise, 2)
 
 
 def _inverse_blocks(problem: BundleProblem, factor: Cholesky, level: str, prior_weight: float) -> tuple[Floats, Floats]:

@@ -12,19 +12,6 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.bundle.batches import Batches
-from tiepoint.bundle.lanes import (
-    LANES,
-    add_to,
-    aligned_zeros,
-    borrowed,
-    number,
-    numbers3,
-    unsigned,
-    vector,
-    vectors3,
-    whole_vectors,
-    zero,
-)
 from tiepoint.bundle.linearisation import (
     Layout,
     Workspace,
@@ -40,9 +27,22 @@ from tiepoint.bundle.points import Damping, Points
 from tiepoint.bundle.projection import RESIDUAL_X, RESIDUAL_Y, ROW_SIZE
 from tiepoint.bundle.system import System
 from tiepoint.bundle.unknowns import NO_NODE, POSE_SIZE
-from tiepoint.bundle.weighting import Loss
+from tiepoint.estimation.losses import Loss
 from tiepoint.geometry.algebra import Matrix3, dot
 from tiepoint.jit import inlined, kernel
+from tiepoint.jit.intrinsics import borrowed
+from tiepoint.lanes import (
+    LANES,
+    add_to,
+    aligned_zeros,
+    number,
+    numbers3,
+    unsigned,
+    vector,
+    vectors3,
+    whole_vectors,
+    zero,
+)
 from tiepoint.parallel import imap
 from tiepoint.simd import store, total
 

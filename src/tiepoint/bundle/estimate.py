@@ -6,11 +6,11 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.bundle.batches import Batches
-from tiepoint.bundle.lanes import LANES, aligned_zeros
 from tiepoint.bundle.points import Points
 from tiepoint.bundle.unknowns import CENTRE, ROTATION, TERMS_OF_DIRECTION, Unknowns
 from tiepoint.geometry.lens import IS_FISHEYE
 from tiepoint.geometry.rotation import rotations_from_vectors
+from tiepoint.lanes import LANES, aligned_zeros
 from tiepoint.scene.scene import Scene
 
 

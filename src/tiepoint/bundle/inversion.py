@@ -4,9 +4,11 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.bundle.cholesky import Cholesky, Envelope, entry_at, panel_product, subtract_tile
-from tiepoint.bundle.lanes import LANES, TILE, aligned_zeros, borrowed, store_all, tile_at, transpose, zero
 from tiepoint.bundle.pattern import Pattern
 from tiepoint.jit import inlined, kernel
+from tiepoint.jit.intrinsics import borrowed
+from tiepoint.lanes import LANES, TILE, aligned_zeros, store_all, tile_at, zero
+from tiepoint.simd import transpose
 
 
 def invert_in_place(factor: Cholesky, first_row: int) -> None:

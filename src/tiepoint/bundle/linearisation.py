@@ -6,27 +6,27 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.bundle.batches import Batches
-from tiepoint.bundle.lanes import (
+from tiepoint.bundle.points import Damping, Points, Scratch, make_scratch, solve_points
+from tiepoint.bundle.projection import ROW_SIZE, X_BY_POINT, Y_BY_POINT, Projected, project_row, row_results
+from tiepoint.bundle.unknowns import BOTH_FOCAL_LENGTHS, NO_NODE, POSE_SIZE, Unknowns
+from tiepoint.bundle.weighting import weigh
+from tiepoint.estimation.losses import Loss
+from tiepoint.geometry.algebra import Matrix3, Vector3, add, cross, dot, multiply, scaled
+from tiepoint.geometry.lens import FX, FY, gradient_by_lens
+from tiepoint.jit import inlined, jitable
+from tiepoint.lanes import (
     LANES,
     aligned_zeros,
     number,
     numbers3,
     store_all,
     tile_at,
-    transpose,
     unsigned,
     vector,
     vectors3,
     whole_vectors,
 )
-from tiepoint.bundle.points import Damping, Points, Scratch, make_scratch, solve_points
-from tiepoint.bundle.projection import ROW_SIZE, X_BY_POINT, Y_BY_POINT, Projected, project_row, row_results
-from tiepoint.bundle.unknowns import BOTH_FOCAL_LENGTHS, NO_NODE, POSE_SIZE, Unknowns
-from tiepoint.bundle.weighting import Loss, weigh
-from tiepoint.geometry.algebra import Matrix3, Vector3, add, cross, dot, multiply, scaled
-from tiepoint.geometry.lens import FX, FY, gradient_by_lens
-from tiepoint.jit import inlined, jitable
-from tiepoint.simd import Vector, sqrt, store
+from tiepoint.simd import Vector, sqrt, store, transpose
 
 _DIRECTIONS = BOTH_FOCAL_LENGTHS + 1
 

@@ -6,11 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers, Mask
-from tiepoint.bundle.lanes import LANES
 from tiepoint.bundle.problem import BundleProblem
-from tiepoint.bundle.weighting import Loss, weights_of
 from tiepoint.estimation.losses import SQUARED
 from tiepoint.geometry.graphs import expand_ranges
+from tiepoint.lanes import LANES
 
 MIN_NOISE = 1e-6  # that of exact data
 MIN_REDUNDANCY = 0.1
@@ -42,13 +41,6 @@ def fitted_noise(problem: BundleProblem) -> tuple[float, Floats]:
     squared = sample.squared[sample.real & np.repeat(clean, np.diff(sample.starts, append=len(sample.real)), axis=0)]
     variance = squared.sum() / max(sample.freedoms[clean].sum(), 2 * MIN_REDUNDANCY * len(squared))
     return max(math.sqrt(variance), MIN_NOISE), squared
-
-
-def efficiency(loss: Loss, noise: float) -> float:
-    """The variance of least squares over that of this loss, on Gaussian noise (Huber 1981, section 7.6)."""
-    quantiles = -2 * np.log((np.arange(4000) + 0.5) / 4000)  # of χ² with two freedoms
-    weights = weights_of(loss, noise**2 * quantiles)
-    return float(np.mean(weights * quantiles) ** 2 / np.mean(weights**2 * quantiles) / quantiles.mean())
 
 
 def _rough_noise(sample: _Sample) -> float:

@@ -4,13 +4,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tiepoint.arrays import Integers
-from tiepoint.bundle.lanes import LANES, unsigned
+from tiepoint.arrays import Integers, Mask
 from tiepoint.bundle.tracks import Tracks
 from tiepoint.bundle.unknowns import NO_NODE, POSE_SIZE, Unknowns
 from tiepoint.errors import InputError
-from tiepoint.geometry.graphs import unique_edges, unique_pairs
+from tiepoint.geometry.graphs import reverse_cuthill_mckee, unique_edges, unique_pairs
 from tiepoint.jit import inlined, kernel
+from tiepoint.lanes import LANES, unsigned
 from tiepoint.parallel import run_ranges
 
 MAX_SYSTEM_GIGABYTES = 4  # elimination takes up to twice as much again
@@ -43,14 +43,15 @@ def check_size(block_count: int, block_entries: int) -> None:
         )
 
 
-def order_nodes(unknowns: Unknowns, tracks: Tracks, prior_edges: Integers) -> tuple[Unknowns, Pattern]:
+def order_nodes(unknowns: Unknowns, tracks: Tracks, held: Mask, prior_edges: Integers) -> tuple[Unknowns, Pattern]:
+    """Points that are `held` are not eliminated, and so tie no photos together."""
     count = len(unknowns.free)
     if count <= MAX_NODES_TAKEN_AS_DENSE:
         return unknowns, _pattern(np.argwhere(~np.tri(count, dtype=bool)), count, count)
-    edges = unique_edges(np.vstack([_edges(unknowns, tracks), prior_edges]))
+    edges = unique_edges(np.vstack([_edges(unknowns, tracks, held), prior_edges]))
     is_hub = np.bincount(unknowns.shared_node + 1, minlength=count + 1)[1:] > MIN_PHOTOS_OF_HUB
     ordinary = edges[~is_hub[edges].any(axis=1)]
-    orders = [np.arange(count), _reverse_cuthill_mckee(ordinary, count)]
+    orders = [np.arange(count), reverse_cuthill_mckee(ordinary, count)]
     order = min(orders, key=lambda order: _factorisation_work(np.argsort(order)[ordinary], count))
     order = order[np.argsort(is_hub[order], kind="stable")]
     return unknowns.reordered(order), _pattern(np.argsort(order)[edges], count, count - is_hub.sum())
@@ -70,11 +71,11 @@ def _pattern(edges: Integers, count: int, first_hub: int) -> Pattern:
     return pattern
 
 
-def _edges(unknowns: Unknowns, tracks: Tracks) -> Integers:
+def _edges(unknowns: Unknowns, tracks: Tracks, held: Mask) -> Integers:
     """The pairs of nodes that share a point."""
     point_count = len(tracks.starts) - 1
     keys = run_ranges(
-        lambda *points: _photo_pairs(tracks, *points), point_count, grain=max(10_000, point_count // 8 + 1)
+        lambda *points: _photo_pairs(tracks, held, *points), point_count, grain=max(10_000, point_count // 8 + 1)
     )
     pairs = unique_pairs(np.column_stack(np.divmod(np.concatenate(keys), 1 << 32)))
     first, second = (np.concatenate([photos, np.flatnonzero(tracks.per_photo)]) for photos in pairs.T)
@@ -87,20 +88,20 @@ def _edges(unknowns: Unknowns, tracks: Tracks) -> Integers:
     return joined[np.minimum(*joined.T) > NO_NODE]
 
 
-def _photo_pairs(tracks: Tracks, start: int, stop: int) -> Integers:
+def _photo_pairs(tracks: Tracks, held: Mask, start: int, stop: int) -> Integers:
     keys = np.full(1 << (64 * len(tracks.per_photo)).bit_length(), -1)
-    while not _hash_pairs(tracks.starts[start : stop + 1], tracks.photo, keys):
+    while not _hash_pairs(tracks.starts[start : stop + 1], tracks.photo, held[start:stop], keys):
         check_size(len(keys) // 3, POSE_SIZE * LANES)
         keys = np.full(4 * len(keys), -1)
     return keys[keys >= 0]
 
 
 @kernel
-def _hash_pairs(starts: Integers, photos: Integers, keys: Integers) -> bool:
+def _hash_pairs(starts: Integers, photos: Integers, held: Mask, keys: Integers) -> bool:
     """Put the pairs of photos in each track into an open hash table. False if it proves too small."""
     room, mask = len(keys) // 3, np.uint64(len(keys) - 1)
     for point in range(len(starts) - 1):
-        for one in range(starts[point] + 1, starts[point + 1]):
+        for one in range(starts[point] + 1, 0 if held[point] else starts[point + 1]):
             for other in range(starts[point], one):
                 first, second = np.int64(photos[unsigned(one)]), np.int64(photos[unsigned(other)])
                 key = min(first, second) << 32 | max(first, second)
@@ -120,30 +121,3 @@ def _factorisation_work(edges: Integers, count: int) -> float:
     np.maximum.at(reach, np.maximum(*edges.T), np.abs(edges[:, 0] - edges[:, 1]))
     fronts = np.cumsum(np.bincount(np.arange(count) - reach, minlength=count) - 1)
     return np.square(fronts, dtype=float).sum()
-
-
-def _reverse_cuthill_mckee(edges: Integers, count: int) -> Integers:
-    """Breadth-first order, from a far end of each connected part (George and Liu 1981, chapter 4)."""
-    sources, targets = edges.ravel(), edges[:, ::-1].ravel()
-    degrees = np.bincount(sources, minlength=count)
-    neighbours = targets[np.argsort(sources * count + degrees[targets])]
-    starts, order = np.concatenate([[0], degrees.cumsum()]), np.argsort(degrees, kind="stable")
-    for _ in range(3):
-        roots, order = order, np.empty(count, np.int64)
-        _breadth_first(starts, neighbours, roots, np.zeros(count, bool), order)
-        order = order[::-1].copy()
-    return order
-
-
-@kernel
-def _breadth_first(starts: Integers, neighbours: Integers, roots: Integers, met: Integers, order: Integers) -> None:
-    head = tail = 0
-    for root in roots:
-        if not met[root]:
-            order[tail], met[root], tail = root, True, tail + 1
-        while head < tail:
-            for entry in range(starts[order[head]], starts[order[head] + 1]):
-                node = neighbours[entry]
-                if not met[node]:
-                    order[tail], met[node], tail = node, True, tail + 1
-            head += 1

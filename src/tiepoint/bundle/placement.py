@@ -13,10 +13,9 @@ from tiepoint.bundle.gauge import FREEDOMS, Motions
 from tiepoint.bundle.prior_terms import prior_cost, weighted_misses
 from tiepoint.bundle.priors import BoundPrior
 from tiepoint.bundle.problem import BundleProblem
-from tiepoint.bundle.weighting import Loss
 from tiepoint.estimation.levenberg_marquardt import minimise
-from tiepoint.estimation.losses import SQUARED
-from tiepoint.geometry.rotation import rotations_from_vectors
+from tiepoint.estimation.losses import SQUARED, Loss
+from tiepoint.geometry.rotation import nearest_rotation, rotations_from_vectors
 
 MAX_LOG_GROWTH = 2.0  # in one step
 MAX_ROWS = 2000  # of a prior; one with more is strong enough to finish the move in the adjustment itself
@@ -98,7 +97,7 @@ def place_by_priors(problem: BundleProblem, *, from_afar: bool) -> None:
 
 
 def _laid_over(start: _Placed, priors: list[BoundPrior]) -> _Placed:
-    """With the middle, size and best rotation (Kabsch's) of the positions that priors give."""
+    """With the middle, size and best rotation of the positions that priors give."""
     sources, targets = np.empty((0, 3)), np.empty((0, 3))
     for prior in priors:
         if prior.mean.ndim == 2:
@@ -108,6 +107,5 @@ def _laid_over(start: _Placed, priors: list[BoundPrior]) -> _Placed:
     if len(sources) < 2:
         return start
     source, target = Motions.around(sources), Motions.around(targets)
-    left, _, right = np.linalg.svd((targets - targets.mean(axis=0)).T @ (sources - sources.mean(axis=0)))
-    rotation = left * (1, 1, np.linalg.det(left @ right)) @ right
+    rotation = nearest_rotation((targets - targets.mean(axis=0)).T @ (sources - sources.mean(axis=0)))
     return start.moved(rotation, target.reach / source.reach, source.origin, target.origin)

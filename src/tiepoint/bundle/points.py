@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 from tiepoint.arrays import Floats
 from tiepoint.bundle.batches import Batches
-from tiepoint.bundle.lanes import LANES, aligned_zeros, borrowed, store_all, vector, vectors3, zero
 from tiepoint.bundle.projection import ROW_SIZE, poses_of_row, project_row, row_results
-from tiepoint.bundle.weighting import Loss, weigh
+from tiepoint.bundle.weighting import weigh
+from tiepoint.estimation.losses import Loss
 from tiepoint.geometry.algebra import Matrix3, Vector3, add, dot, multiply, multiply_transposed, scaled, subtract
 from tiepoint.jit import inlined, jitable, kernel
+from tiepoint.jit.intrinsics import borrowed
+from tiepoint.lanes import LANES, aligned_zeros, store_all, vector, vectors3, zero
 from tiepoint.simd import Vector, mask_bits, maximum, sqrt, store, total, where
 
 MAX_RECESSION = 0.75  # the share of its inverse depth that a point may lose in one step

@@ -4,11 +4,11 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.bundle.estimate import Estimate
-from tiepoint.bundle.lanes import LANES
 from tiepoint.bundle.priors import BoundPrior, Dependence, Misses
 from tiepoint.bundle.system import System
 from tiepoint.bundle.unknowns import NO_NODE, Unknowns
 from tiepoint.bundle.weighting import total_cost, weights_of
+from tiepoint.lanes import LANES
 
 
 def prior_cost(priors: list[BoundPrior], estimate: Estimate) -> float:

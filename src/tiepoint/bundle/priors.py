@@ -13,13 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Floats, Integers
-from tiepoint.bundle.choices import rows_of
 from tiepoint.bundle.estimate import Estimate
 from tiepoint.bundle.unknowns import TERMS_OF_DIRECTION, directions_of
-from tiepoint.bundle.weighting import Loss
+from tiepoint.checks import as_numbers, positive, rows_of
 from tiepoint.errors import InputError
-from tiepoint.estimation.inputs import as_numbers, positive
-from tiepoint.estimation.losses import loss_code
+from tiepoint.estimation.losses import Loss, loss_code
 from tiepoint.geometry.lens import IS_FISHEYE
 from tiepoint.geometry.rotation import vectors_from_rotations
 from tiepoint.scene.scene import Scene, are_rotations

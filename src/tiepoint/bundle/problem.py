@@ -11,7 +11,6 @@ from tiepoint.arrays import Floats, Mask
 from tiepoint.bundle.batches import make_batches
 from tiepoint.bundle.elimination import Piece, cut_pieces, eliminate_points
 from tiepoint.bundle.estimate import Estimate
-from tiepoint.bundle.lanes import LANES, aligned_zeros
 from tiepoint.bundle.linearisation import make_layout
 from tiepoint.bundle.pattern import order_nodes
 from tiepoint.bundle.points import Damping, Points, move_points
@@ -23,12 +22,13 @@ from tiepoint.bundle.system import System
 from tiepoint.bundle.tied_points import add_tied_points
 from tiepoint.bundle.tracks import connected_parts, usable_tracks
 from tiepoint.bundle.unknowns import NO_NODE, choose_unknowns
-from tiepoint.bundle.weighting import Loss, total_cost
+from tiepoint.bundle.weighting import total_cost
 from tiepoint.errors import EstimationError, InputError
-from tiepoint.estimation.losses import SQUARED
+from tiepoint.estimation.losses import SQUARED, Loss
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.lens import FX, FY
 from tiepoint.geometry.pose import poses_from
+from tiepoint.lanes import LANES, aligned_zeros
 from tiepoint.parallel import run
 from tiepoint.scene.scene import Scene
 
@@ -69,7 +69,7 @@ class BundleProblem:
         self.fixed_poses, self.fixed_points = fixed_poses, fixed_points
         tied &= self.seen_points & ~fixed_points
         unknowns = choose_unknowns(scene, self.seen_photos, fixed_poses, free_directions, tied)
-        self.unknowns, pattern = order_nodes(unknowns, tracks, prior_edges(priors, unknowns))
+        self.unknowns, pattern = order_nodes(unknowns, tracks, fixed_points | tied, prior_edges(priors, unknowns))
         self.batches = batches = make_batches(scene, tracks, self.unknowns.photo_node)
         self.layout, self.system = make_layout(self.unknowns), System.empty(pattern, self.unknowns.free)
         self.pieces = cut_pieces(batches, pattern, self.layout)

@@ -6,9 +6,9 @@ from tiepoint.bundle.noise import rough_noise
 from tiepoint.bundle.placement import place_by_priors
 from tiepoint.bundle.prior_terms import prior_cost
 from tiepoint.bundle.problem import BundleProblem
-from tiepoint.bundle.weighting import Loss, total_cost
+from tiepoint.bundle.weighting import total_cost
 from tiepoint.estimation.levenberg_marquardt import INTERRUPTED, Summary, minimise
-from tiepoint.estimation.losses import ABSOLUTE, CAUCHY, GEMAN_MCCLURE, HUBER, SOFT_L1, SQUARED, TUKEY
+from tiepoint.estimation.losses import ABSOLUTE, CAUCHY, GEMAN_MCCLURE, HUBER, SOFT_L1, SQUARED, TUKEY, Loss
 from tiepoint.geometry.lens import FX
 
 MIN_INITIAL_DAMPING = 1e-5

@@ -6,9 +6,9 @@ from itertools import permutations
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers, Mask
-from tiepoint.bundle.lanes import aligned_zeros, whole_vectors
 from tiepoint.bundle.pattern import Pattern, block_at, check_size
 from tiepoint.bundle.unknowns import NO_NODE
+from tiepoint.lanes import aligned_zeros, whole_vectors
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,14 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.bundle.batches import Batches
-from tiepoint.bundle.lanes import LANES
 from tiepoint.bundle.linearisation import Layout, Workspace, camera_parts, linearise_batch, make_workspace
 from tiepoint.bundle.points import Damping, Points
 from tiepoint.bundle.projection import RESIDUAL_X, RESIDUAL_Y, ROW_SIZE
 from tiepoint.bundle.system import System
 from tiepoint.bundle.unknowns import CENTRE, POSE_SIZE
-from tiepoint.bundle.weighting import Loss
+from tiepoint.estimation.losses import Loss
 from tiepoint.jit import kernel
+from tiepoint.lanes import LANES
 
 
 def add_tied_points(

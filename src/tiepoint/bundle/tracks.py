@@ -5,11 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers, Mask
-from tiepoint.bundle.lanes import borrowed, unsigned
 from tiepoint.geometry.algebra import dot, row3
 from tiepoint.geometry.graphs import find_root
 from tiepoint.geometry.lens import IS_FISHEYE
 from tiepoint.jit import kernel
+from tiepoint.jit.intrinsics import borrowed
+from tiepoint.lanes import unsigned
 from tiepoint.scene.scene import Scene
 
 _STRIDE = 2_654_435_761  # a prime above any number of points, so that it visits them all

@@ -11,9 +11,9 @@ from functools import cache
 import numpy as np
 
 from tiepoint.arrays import Integers, Mask
-from tiepoint.bundle.lanes import LANES
 from tiepoint.geometry.camera import lens_from_params
 from tiepoint.geometry.lens import FX, FY, TERMS
+from tiepoint.lanes import LANES
 from tiepoint.scene.scene import Scene
 
 POSE_SIZE = 6

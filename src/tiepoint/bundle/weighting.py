@@ -1,26 +1,19 @@
 """The loss, applied to runs of squared residuals."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from tiepoint.arrays import Floats
-from tiepoint.bundle.lanes import number
-from tiepoint.estimation.losses import ABSOLUTE, CAUCHY, GEMAN_MCCLURE, HUBER, SOFT_L1, SQUARED, TUKEY, rho
+from tiepoint.estimation.losses import ABSOLUTE, CAUCHY, GEMAN_MCCLURE, HUBER, SOFT_L1, SQUARED, TUKEY, Loss, rho
 from tiepoint.jit import inlined, jitable, kernel
+from tiepoint.lanes import number
 
 _GROUP = 8
-
-
-class Loss(NamedTuple):
-    code: int
-    scale: float
 
 
 @jitable
 def weigh(loss: Loss, squared: Floats, start: int, count: int, weights: Floats) -> None:
     """Fill `weights` from its beginning. Naming each loss gives it a loop of its own, which LLVM vectorises."""
-    code, scale = loss
+    code, scale = loss.code, loss.scale
     if code == SQUARED:
         _weigh(SQUARED, scale, squared, start, count, weights)
     elif code == HUBER:

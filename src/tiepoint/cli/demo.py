@@ -15,7 +15,7 @@ def demo(
     as_json: JsonFlag = False,
 ) -> None:
     """Render a small scene, reconstruct it, and compare."""
-    from tiepoint.pipeline.demo import run_demo
+    from tiepoint.demo.village import run_demo
 
     with progress_bars() as progress:
         result, errors = run_demo(out, overwrite=overwrite, progress=progress)
@@ -29,7 +29,7 @@ def demo(
 
 def warmup(as_json: JsonFlag = False) -> None:
     """Compile everything now, as for a container image."""
-    from tiepoint.pipeline.warmup import warm_up
+    from tiepoint.demo.warmup import warm_up
 
     with progress_bars() as progress:
         seconds = warm_up(progress)

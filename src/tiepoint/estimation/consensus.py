@@ -11,22 +11,13 @@ from typing import NamedTuple
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers
-from tiepoint.estimation.compiled import (
-    BLOCK_ROWS,
-    LANES,
-    MAX_SOLUTIONS,
-    CompiledModel,
-    call_evaluate,
-    call_solve,
-    lanes,
-    padded,
-    uncounted,
-)
-from tiepoint.estimation.losses import GEMAN_MCCLURE, SQUARED
-from tiepoint.estimation.refinement import NO_CUTOFF, Loss, call_refine, copy, refiner
+from tiepoint.estimation.compiled import BLOCK_ROWS, MAX_SOLUTIONS, CompiledModel, call_evaluate, call_solve
+from tiepoint.estimation.losses import GEMAN_MCCLURE, NO_CUTOFF, SQUARED, Loss
+from tiepoint.estimation.refinement import call_refine, copy, refiner
 from tiepoint.estimation.sampling import clean_chance, draw, draws_needed, prefix_count, ranked_clean_chance, scatter
 from tiepoint.estimation.table import gather, new_block, pad, squared_norms
-from tiepoint.jit import kernel
+from tiepoint.jit import kernel, uncounted
+from tiepoint.lanes import LANES, lanes, whole_vectors
 from tiepoint.simd import splat, store, total, where
 
 POOL_ROWS = 8192  # hypotheses are scored on a sample of at most this many rows
@@ -87,15 +78,15 @@ def _allocate_and_search(
 ) -> tuple[float, int]:
     pooled, size = min(count, POOL_ROWS), options.sample_size
     work = _Workspace(
-        np.empty((len(data), padded(pooled))),
+        np.empty((len(data), whole_vectors(pooled))),
         pooled,
-        np.empty((len(data), padded(size))),
+        np.empty((len(data), whole_vectors(size))),
         np.empty(size, np.intp),
         np.empty((MAX_SOLUTIONS + 1, model.param_count)),  # the last is for local optimisation
         new_block(model, count, False),
-        np.empty(padded(count if len(order) else pooled)),
+        np.empty(whole_vectors(count if len(order) else pooled)),
         np.empty(pooled, np.intp),
-        np.empty((len(data), padded(min(_LOCAL_ROWS + 8 * model.minimal, pooled)))),
+        np.empty((len(data), whole_vectors(min(_LOCAL_ROWS + 8 * model.minimal, pooled)))),
         refine_at,
     )
     pad(work.sample, size)

@@ -14,7 +14,8 @@ _INNER_REACH = 6.0  # in thresholds
 
 def explore(problem: Problem, scores: Floats | None, options: Search, best: Floats) -> tuple[float, int]:
     """As `search`, best first by `scores` or by the model's own."""
-    model, arguments, budget = problem.model, (problem.compiled, problem.data, problem.count), options.max_iterations
+    model, budget = problem.model, options.max_iterations
+    arguments = model.roughly(problem.compiled), problem.data, problem.count
     drawn, is_done = 0, False
     if scores is None and model.has_own_scores and problem.count >= _MIN_RANKED_ROWS:
         plain = min(_PLAIN_DRAWS + problem.count // _ROWS_PER_PLAIN_DRAW, budget // 4)

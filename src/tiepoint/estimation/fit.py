@@ -6,19 +6,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Floats
+from tiepoint.checks import Seed, positive, seed_from
 from tiepoint.errors import EstimationError, InputError
 from tiepoint.estimation.consensus import Search
 from tiepoint.estimation.exploration import explore
-from tiepoint.estimation.inputs import Seed, adopted, make_problem, positive, seed_from
+from tiepoint.estimation.inputs import adopted, make_problem
 from tiepoint.estimation.levenberg_marquardt import ITERATION_LIMIT
-from tiepoint.estimation.losses import ABSOLUTE, SQUARED, loss_code
+from tiepoint.estimation.losses import ABSOLUTE, NO_CUTOFF, SQUARED, Loss, loss_code
 from tiepoint.estimation.model import Model, Verdict
 from tiepoint.estimation.noise import inlier_sigmas, truncated_sigma
 from tiepoint.estimation.posterior import Belief, Descent, descend
 from tiepoint.estimation.prior import Prior
 from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.ransac import CONFIDENCE
-from tiepoint.estimation.refinement import NO_CUTOFF, Loss
 from tiepoint.estimation.result import Fit, Solution, residuals_for_caller
 from tiepoint.estimation.starts import judge_freedom, judge_minimal, least_squares_start
 from tiepoint.estimation.unknown_scale import search_at_any_scale

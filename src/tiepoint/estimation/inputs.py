@@ -1,20 +1,19 @@
 """From whatever arrays the caller has to a checked problem."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Floats
+from tiepoint.checks import as_numbers, as_rows
 from tiepoint.errors import EstimationError, InputError
-from tiepoint.estimation.compiled import padded
 from tiepoint.estimation.model import Model
 from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import fill_table
+from tiepoint.lanes import whole_vectors
 
 MAX_ROWS = 1 << 31
-Seed = Any  # a whole number, a NumPy generator, or None for a fresh one
 
 
 class TooFewRowsError(InputError, EstimationError):
@@ -38,7 +37,7 @@ def make_problem(
             raise TooFewRowsError(
                 f"Too few rows: {model.name} needs at least {compiled.minimal}, and got {count}{dropped}."
             )
-        frame, data = np.empty((2, columns)), np.empty((columns + 1, padded(count)))
+        frame, data = np.empty((2, columns)), np.empty((columns + 1, whole_vectors(count)))
         if not fill_table(first, second, model.scaling, frame, data) and (sigmas is None or np.isfinite(sigmas).all()):
             break
         if usable is not None:
@@ -51,32 +50,6 @@ def make_problem(
     if sigmas is not None:
         data[-1, :count] /= sigmas
     return Problem(model, compiled, data, count, widths, first.shape[1], frame, usable, sigmas)
-
-
-def as_numbers(values: ArrayLike, name: str) -> Floats:
-    """As float64, with NaN for what is missing or masked."""
-    if type(values) is np.ndarray and values.dtype == np.float64:
-        return values
-    try:
-        if np.iscomplexobj(values):
-            raise TypeError("they are complex")
-        if hasattr(values, "to_numpy") and hasattr(values, "isna"):
-            return values.to_numpy(float, na_value=np.nan)
-        return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else np.asarray(values, float)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be an array of real numbers: {error}.") from error
-
-
-def as_rows(values: ArrayLike, name: str) -> Floats:
-    """As a contiguous n×k array, from n, n×k or OpenCV's n×1×k."""
-    array = as_numbers(values, name)
-    if array.ndim == 1:
-        array = array[:, None]
-    elif array.ndim == 3 and 1 in array.shape[:2]:
-        array = array.reshape(-1, array.shape[2])
-    if array.ndim != 2 or not array.shape[1]:
-        raise InputError(f"{name} must have one row for each observation, not the shape {array.shape}.")
-    return array if array.flags.carray else np.array(array, order="C")
 
 
 def _checked_inputs(model: Model, a: ArrayLike, b: ArrayLike | None) -> tuple[Model, Floats, Floats]:
@@ -119,25 +92,3 @@ def adopted(problem: Problem, values: ArrayLike, name: str) -> tuple[Floats, Flo
             if np.isfinite(params).all():
                 return published.reshape(shape), params
     raise InputError(f"{name} must be a valid set of parameters for {model.name}, of the shape {shape}.")
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, (float, int, np.number)) or (isinstance(value, np.ndarray) and value.ndim == 0)
-
-
-def seed_from(seed: Seed) -> int:
-    if not _is_number(seed) and (seed is None or isinstance(seed, np.random.Generator)):
-        return int(np.random.default_rng(seed).integers(1 << 62))
-    return at_least(seed, 0, "seed")
-
-
-def positive(value: float, name: str) -> float:
-    if not _is_number(value) or not 0 < value < np.inf:
-        raise InputError(f"{name} must be a positive number, not {value!r}.")
-    return float(value)
-
-
-def at_least(value: int, least: int, name: str) -> int:
-    if not _is_number(value) or not least <= value < 2**63 or value % 1:
-        raise InputError(f"{name} must be a whole number, {least} or more, not {value!r}.")
-    return int(value)

@@ -1,6 +1,7 @@
 """The robust losses. Cost is ½ Σ ρ(s), where s is a squared residual norm; huber to tukey follow Ceres."""
 
 import math
+from typing import NamedTuple
 
 from tiepoint.errors import InputError
 from tiepoint.jit import inlined
@@ -10,6 +11,14 @@ SQUARED, ABSOLUTE, HUBER, SOFT_L1, CAUCHY, GEMAN_MCCLURE, TUKEY = range(len(LOSS
 
 # |r| has no derivative at zero, so its weight stops growing below this share of the scale.
 ABSOLUTE_FLOOR = 1e-6
+NO_CUTOFF = 1e150  # its square is finite, so a residual that is NaN has a cost, and a prohibitive one
+
+
+class Loss(NamedTuple):
+    code: int = SQUARED
+    scale: float = 1.0
+    cutoff: float = NO_CUTOFF  # residuals beyond it have a constant cost
+    enough: float = 0.0  # a cost so low that `refine` may stop
 
 
 def loss_code(name: str) -> int:

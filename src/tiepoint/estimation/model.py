@@ -54,6 +54,10 @@ class Model:
         """The kernels and sizes for inputs with these numbers of columns."""
         raise NotImplementedError
 
+    def roughly(self, compiled: CompiledModel) -> CompiledModel:
+        """For a search: with derivatives that are good to a few digits, where those are cheaper."""
+        return compiled
+
     def columns(self, a: Floats, b: Floats) -> tuple[Floats, Floats]:
         """The table's columns for these inputs."""
         return a, b

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from tiepoint.arrays import Floats
-from tiepoint.estimation.losses import rho
-from tiepoint.estimation.refinement import Loss
+from tiepoint.estimation.losses import Loss, rho
 
 INLIER_SHARE = 0.999  # of true inliers, which an automatic threshold lets in
 _NODES = 1000
+_NONE = np.empty(0)
 
 
 class _Chi(NamedTuple):
@@ -81,7 +81,9 @@ def truncated_sigma(inlier_distances: Floats, threshold: float, size: int, freed
     return max(threshold / float(np.interp(threshold / sigma, (cuts / kept)[cuts > 1], cuts[cuts > 1])), sigma)
 
 
-def variance_factor(loss: Loss, sigma: float, size: int, threshold: float, outliers: Floats, inliers: int) -> float:
+def variance_factor(
+    loss: Loss, sigma: float, size: int, threshold: float = math.inf, outliers: Floats = _NONE, inliers: int = 1
+) -> float:
     """How much more an estimate under this loss varies than least squares on its inliers would claim.
 
     It is the M-estimator's E[ψ²] / E[ψ']² (Huber 1964), with E[ψ'] from Stein's identity so that cutoffs count.

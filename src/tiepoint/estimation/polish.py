@@ -3,10 +3,9 @@
 import numpy as np
 
 from tiepoint.arrays import Floats
-from tiepoint.estimation.losses import GEMAN_MCCLURE, SQUARED
+from tiepoint.estimation.losses import GEMAN_MCCLURE, SQUARED, Loss
 from tiepoint.estimation.posterior import descend
 from tiepoint.estimation.problem import ROWS_PER_TASK, Problem
-from tiepoint.estimation.refinement import Loss
 
 _SCALE_THRESHOLDS, _REACH_THRESHOLDS = 0.6, 2.5  # of the robust loss, and of the rows that it sees
 _STEPS, _TOLERANCE = 12, 2e-4

@@ -7,8 +7,9 @@ import numpy as np
 
 from tiepoint.arrays import Floats
 from tiepoint.estimation.levenberg_marquardt import Summary, minimise
+from tiepoint.estimation.losses import Loss
 from tiepoint.estimation.problem import ROWS_PER_TASK, Problem
-from tiepoint.estimation.refinement import Loss, damped_step, next_stretch, normal_equations, refine
+from tiepoint.estimation.refinement import damped_step, next_stretch, normal_equations, refine
 from tiepoint.estimation.table import new_block
 
 DIFFERENCE_STEP = 1e-5  # in the table's frame, where parameters are about one

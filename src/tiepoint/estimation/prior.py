@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Floats
+from tiepoint.checks import as_numbers
 from tiepoint.errors import InputError
-from tiepoint.estimation.inputs import as_numbers
 
 
 @dataclass(frozen=True, eq=False, init=False)

@@ -10,17 +10,11 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.errors import EstimationError
-from tiepoint.estimation.compiled import (
-    LANES,
-    MAX_SOLUTIONS,
-    CompiledModel,
-    call_evaluate,
-    call_solve,
-    padded,
-)
+from tiepoint.estimation.compiled import MAX_SOLUTIONS, CompiledModel, call_evaluate, call_solve
 from tiepoint.estimation.model import Model
 from tiepoint.estimation.table import CENTRE, GOLDEN_RATIO, MAX_LOPSIDEDNESS, SCALE, gather, measure, take_step
 from tiepoint.jit import kernel
+from tiepoint.lanes import LANES, whole_vectors
 from tiepoint.parallel import limit_threads, run_ranges
 
 ROWS_PER_TASK = 1 << 16
@@ -109,7 +103,7 @@ class Problem:
 
     def subset(self, rows: Integers) -> "Problem":
         """These rows, in the same frame."""
-        data = np.empty((len(self.data), padded(len(rows))))
+        data = np.empty((len(self.data), whole_vectors(len(rows))))
         gather(self.data, rows, len(rows), data)
         sigma = None if self.sigma is None else self.sigma[rows]
         return Problem(self.model, self.compiled, data, len(rows), self.widths, self.split, self.frame, None, sigma)

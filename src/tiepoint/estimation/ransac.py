@@ -6,11 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Floats
+from tiepoint.checks import Seed, as_numbers, at_least, positive, seed_from
 from tiepoint.errors import EstimationError, InputError
 from tiepoint.estimation.chance import beats_chance, is_testable
 from tiepoint.estimation.consensus import Search
 from tiepoint.estimation.exploration import explore
-from tiepoint.estimation.inputs import Seed, as_numbers, at_least, make_problem, positive, seed_from
+from tiepoint.estimation.inputs import make_problem
 from tiepoint.estimation.model import Model
 from tiepoint.estimation.polish import final_loss, polish
 from tiepoint.estimation.problem import Problem

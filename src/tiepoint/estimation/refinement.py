@@ -8,34 +8,17 @@ import numpy as np
 from numba import float64, intp, typeof
 
 from tiepoint.arrays import Floats
-from tiepoint.estimation.compiled import (
-    LANES,
-    CompiledModel,
-    address_of,
-    call_evaluate,
-    caller_of,
-    kernel_with,
-    lanes,
-    padded,
-    put,
-    uncounted,
-)
+from tiepoint.estimation.compiled import CompiledModel, call_evaluate
 from tiepoint.estimation.levenberg_marquardt import Summary, minimise
-from tiepoint.estimation.losses import GEMAN_MCCLURE, SQUARED, rho
+from tiepoint.estimation.losses import GEMAN_MCCLURE, SQUARED, Loss, rho
 from tiepoint.estimation.table import FIRST_ROW, new_block, squared_norms, take_step
-from tiepoint.jit import inlined, jitable, jitable_methods, kernel
+from tiepoint.jit import inlined, jitable, jitable_methods, kernel, kernel_with, uncounted
+from tiepoint.jit.intrinsics import TABLE, VECTOR, address_of, caller_of
+from tiepoint.lanes import LANES, lanes, put, whole_vectors
 from tiepoint.simd import load, splat, sqrt, store, total, where
 
-NO_CUTOFF = 1e150  # its square is finite, so a residual that is NaN has a cost, and a prohibitive one
 _MAX_STRETCH = 1.9  # below two, a reweighted step still lowers the cost
 _MIN_PIVOT = 1e-15  # as a share of its diagonal entry; below it a parameter is held still
-
-
-class Loss(NamedTuple):
-    code: int = SQUARED
-    scale: float = 1.0
-    cutoff: float = NO_CUTOFF  # residuals beyond it have a constant cost
-    enough: float = 0.0  # a cost so low that `refine` may stop
 
 
 @kernel_with(_nrt=False)
@@ -59,7 +42,7 @@ def normal_equations(
             system[0, 0] += _reweigh(GEMAN_MCCLURE, loss, weights, rows)
         else:
             system[0, 0] += _reweigh(loss.code, loss, weights, rows)
-        for offset in range(rows, padded(rows)):
+        for offset in range(rows, whole_vectors(rows)):
             weights[offset] = 0.0
         for offset in range(0, rows, LANES):
             root = sqrt(load(weights, offset, LANES)) * lanes(data, len(data) - 1, first + offset)
@@ -201,8 +184,8 @@ def refine(
 
 
 # By address, or LLVM would optimise all of it again at each level of the search that calls it.
-_MODEL, _VECTOR, _TABLE = map(typeof, (CompiledModel(0, 0, 0, np.empty(0), 0, 0, 0, 0), np.empty(0), np.empty((0, 0))))
-_REFINE = typeof((Summary(0.0, 0.0, 0, 0), 0.0))(_MODEL, _VECTOR, _TABLE, intp, typeof(Loss()), intp, float64)
+_MODEL = typeof(CompiledModel(0, 0, 0, np.empty(0), 0, 0, 0, 0))
+_REFINE = typeof((Summary(0.0, 0.0, 0, 0), 0.0))(_MODEL, VECTOR, TABLE, intp, typeof(Loss()), intp, float64)
 call_refine, refiner = caller_of(_REFINE), cache(partial(address_of, refine, _REFINE))
 
 

@@ -9,14 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Floats, Mask
+from tiepoint.checks import as_numbers, as_rows
 from tiepoint.errors import InputError
-from tiepoint.estimation.inputs import as_numbers, as_rows
-from tiepoint.estimation.losses import SQUARED
+from tiepoint.estimation.losses import SQUARED, Loss
 from tiepoint.estimation.model import Model, Verdict
 from tiepoint.estimation.noise import truncated_sigma, variance_factor
 from tiepoint.estimation.posterior import Belief, Posterior, published_jacobian
 from tiepoint.estimation.problem import Problem
-from tiepoint.estimation.refinement import Loss
 
 _SMALL_SIGMAS = 1e-3  # a step over which a prediction is linear in the parameters
 

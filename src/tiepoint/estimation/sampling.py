@@ -10,9 +10,8 @@ import math
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers
-from tiepoint.estimation.compiled import uncounted
 from tiepoint.estimation.table import GOLDEN_RATIO
-from tiepoint.jit import inlined, jitable
+from tiepoint.jit import inlined, jitable, uncounted
 
 _SHORTEST_PREFIX_SAMPLES = 4
 # Ranks may favour a lesser structure, so however well they agree with the best model so far, a draw from a prefix

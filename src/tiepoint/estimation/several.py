@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Floats, Integers
+from tiepoint.checks import at_least
 from tiepoint.errors import Error, EstimationError, InputError
 from tiepoint.estimation.chance import is_testable
 from tiepoint.estimation.consensus import Search
-from tiepoint.estimation.inputs import TooFewRowsError, at_least, make_problem
+from tiepoint.estimation.inputs import TooFewRowsError, make_problem
 from tiepoint.estimation.model import Model
 from tiepoint.estimation.polish import polish
 from tiepoint.estimation.problem import Problem

@@ -5,10 +5,10 @@ import numpy as np
 from tiepoint.arrays import Floats
 from tiepoint.errors import EstimationError
 from tiepoint.estimation.consensus import POOL_ROWS, Search, search
+from tiepoint.estimation.losses import Loss
 from tiepoint.estimation.model import NO_ORDER, Verdict
 from tiepoint.estimation.posterior import Posterior, descend
 from tiepoint.estimation.problem import Problem
-from tiepoint.estimation.refinement import Loss
 
 UNDETERMINED = "The data does not determine every parameter: some can change together without changing the fit."
 _DRAWS, _SMALL_SAMPLE = 64, 8

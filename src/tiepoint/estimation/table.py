@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers
-from tiepoint.estimation.compiled import LANES, CompiledModel, call_evaluate, call_step, kernel_with, lanes, padded
-from tiepoint.jit import inlined, jitable, kernel
+from tiepoint.estimation.compiled import CompiledModel, call_evaluate, call_step
+from tiepoint.jit import inlined, jitable, kernel, kernel_with
+from tiepoint.lanes import LANES, lanes, whole_vectors
 from tiepoint.simd import Vector, sqrt, store
 
 # Which columns share a scale; the second input's always do. Under the last two, residuals keep their units.
@@ -71,7 +72,7 @@ def _centre_and_spread(source: Floats, column: int) -> tuple[float, float]:
 def pad(table: Floats, count: int) -> None:
     """Fill the last vector with rows that no model fits."""
     for column in range(len(table)):
-        for row in range(count, padded(count)):
+        for row in range(count, whole_vectors(count)):
             table[column, row] = math.nan
 
 
@@ -94,7 +95,7 @@ def take_step(model: CompiledModel, params: Floats, delta: Floats, out: Floats) 
 def new_block(model: CompiledModel, count: int, with_jacobian: bool) -> Floats:
     """Room for what `evaluate` writes, and with the Jacobian a last line for weights."""
     lines = model.residual_size * (model.freedom + 1) + 1 if with_jacobian else model.residual_size
-    return np.empty((lines, padded(count if count < model.block_rows else model.block_rows)))
+    return np.empty((lines, whole_vectors(count if count < model.block_rows else model.block_rows)))
 
 
 @inlined

@@ -67,7 +67,7 @@ def match_photos(
 
 
 def match_edge(photos: Sequence[Photo], features: Sequence[Features], seed: int, edge: Edge) -> Pair:
-    size_px = max(max(photos[each].width, photos[each].height) for each in edge)
+    size_px = max(photos[each].longest_side for each in edge)
     return match_pair(edge, features[edge[0]], features[edge[1]], size_px, seed)
 
 

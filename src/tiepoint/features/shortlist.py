@@ -10,6 +10,7 @@ import numpy as np
 
 from tiepoint.arrays import Bytes, Floats, Integers
 from tiepoint.features.neighbours import nearest
+from tiepoint.geometry.geodesy import verticals
 from tiepoint.geometry.graphs import best_at_each_node, unique_edges
 from tiepoint.parallel import run
 from tiepoint.photos.photo import Photo
@@ -28,8 +29,7 @@ def shortlist(photos: Sequence[Photo], descriptors: Sequence[Bytes], rng: np.ran
     in_order = [np.arange(count - gap)[:, None] + [0, gap] for gap in range(1, BY_NAME + 1)]
     alike = _nearest_rows(appearances(descriptors, rng), BY_APPEARANCE, rng)
     located = np.flatnonzero([photo.gps is not None for photo in photos])
-    latitude, longitude = np.radians([photo.gps[:2] for photo in photos if photo.gps]).reshape(-1, 2).T
-    on_globe = np.column_stack([np.sin(latitude), *np.cos(latitude) * [np.cos(longitude), np.sin(longitude)]])
+    on_globe = verticals(np.reshape([photo.gps for photo in photos if photo.gps], (-1, 3)))
     return unique_edges(np.concatenate([*in_order, alike, located[_nearest_rows(on_globe, BY_GPS, rng)]]))
 
 

@@ -4,9 +4,10 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.errors import EstimationError
+from tiepoint.estimation.ransac import ransac
 from tiepoint.features.neighbours import match_descriptors
 from tiepoint.geometry.epipolar import sampson_distances
-from tiepoint.models import Fundamental, ransac
+from tiepoint.models import Fundamental
 from tiepoint.scene.matches import MIN_MATCHES, Features, Pair, tolerance_px
 
 # Matches within the strict ratio find the geometry; it then vouches for those within the loose one.

@@ -11,7 +11,8 @@ import numpy as np
 from tiepoint.errors import InputError
 from tiepoint.formats.bal import read_bal, write_bal
 from tiepoint.formats.bundler import read_bundler, write_bundler
-from tiepoint.formats.colmap.folder import MODEL_FILES, read_colmap, write_colmap
+from tiepoint.formats.colmap import MODEL_FILES
+from tiepoint.formats.colmap.folder import read_colmap, write_colmap
 from tiepoint.formats.cursors import COMPRESSORS
 from tiepoint.formats.numbers import read_text
 from tiepoint.formats.nvm import read_nvm, write_nvm

@@ -82,8 +82,13 @@ def determinant(m: Matrix3) -> float:
 
 
 @inlined
+def cofactors(m: Matrix3) -> Matrix3:
+    return cross(m[1], m[2]), cross(m[2], m[0]), cross(m[0], m[1])
+
+
+@inlined
 def inverse(m: Matrix3) -> Matrix3:
     """By cofactors; a singular matrix gives infinities."""
-    first, second, third = cross(m[1], m[2]), cross(m[2], m[0]), cross(m[0], m[1])
+    first, second, third = cofactors(m)
     factor = 1.0 / dot(m[0], first)
     return transposed((scaled(first, factor), scaled(second, factor), scaled(third, factor)))

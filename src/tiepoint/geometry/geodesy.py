@@ -30,7 +30,7 @@ class LocalFrame:
     @staticmethod
     def amid(geodetic: Floats) -> "LocalFrame":
         """At the most central of some places (n×3 latitude, longitude and height), of which a few may be far off."""
-        places = _normals(geodetic)
+        places = verticals(geodetic)
         central = np.linalg.norm(places - np.median(places, axis=0), axis=1).argmin()
         heights = geodetic[np.isfinite(geodetic[:, 2]), 2]
         latitude, longitude, _ = geodetic[central].tolist()
@@ -53,7 +53,7 @@ class LocalFrame:
         """In closed form, as loading PROJ would be a tenth of a small job. A height of NaN gives a z of NaN."""
         origin = np.array([[self.latitude_deg, self.longitude_deg, self.height_m]])
         longitude = np.radians(self.longitude_deg)
-        east, up = np.array([-np.sin(longitude), np.cos(longitude), 0]), _normals(origin)[0]
+        east, up = np.array([-np.sin(longitude), np.cos(longitude), 0]), verticals(origin)[0]
         places = _earth_centred(np.column_stack([geodetic[:, :2], np.nan_to_num(geodetic[:, 2], nan=self.height_m)]))
         local = (places - _earth_centred(origin)) @ np.column_stack([east, np.cross(up, east), up])
         local[np.isnan(geodetic[:, 2]), 2] = np.nan
@@ -112,7 +112,8 @@ def _utm(zone: int, is_north: bool) -> str:
     return f"EPSG:{(32600 if is_north else 32700) + zone}"
 
 
-def _normals(geodetic: Floats) -> Floats:
+def verticals(geodetic: Floats) -> Floats:
+    """Unit vectors in the Earth's frame, for rows that begin with latitude and longitude."""
     latitude, longitude = np.radians(geodetic[:, :2]).T
     return np.column_stack(
         [np.cos(latitude) * np.cos(longitude), np.cos(latitude) * np.sin(longitude), np.sin(latitude)]
@@ -120,6 +121,6 @@ def _normals(geodetic: Floats) -> Floats:
 
 
 def _earth_centred(geodetic: Floats) -> Floats:
-    normals, squashing = _normals(geodetic), (1 - WGS84_FLATTENING) ** 2
+    normals, squashing = verticals(geodetic), (1 - WGS84_FLATTENING) ** 2
     prime_vertical = WGS84_RADIUS_M / np.sqrt(1 - (1 - squashing) * normals[:, 2:] ** 2)
     return normals * (prime_vertical * (1, 1, squashing) + geodetic[:, 2:])

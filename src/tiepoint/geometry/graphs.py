@@ -103,3 +103,30 @@ def _join_in_order(edges: Integers, order: Integers, parent: Integers, in_forest
         parent[max(first, second)] = min(first, second)
     for node in range(len(parent)):
         parent[node] = parent[parent[node]]
+
+
+def reverse_cuthill_mckee(edges: Integers, count: int) -> Integers:
+    """Breadth-first order, from a far end of each connected part (George and Liu 1981, chapter 4)."""
+    sources, targets = edges.ravel(), edges[:, ::-1].ravel()
+    degrees = np.bincount(sources, minlength=count)
+    neighbours = targets[np.argsort(sources * count + degrees[targets])]
+    starts, order = np.concatenate([[0], degrees.cumsum()]), np.argsort(degrees, kind="stable")
+    for _ in range(3):
+        roots, order = order, np.empty(count, np.int64)
+        _breadth_first(starts, neighbours, roots, np.zeros(count, bool), order)
+        order = order[::-1].copy()
+    return order
+
+
+@kernel
+def _breadth_first(starts: Integers, neighbours: Integers, roots: Integers, met: Integers, order: Integers) -> None:
+    head = tail = 0
+    for root in roots:
+        if not met[root]:
+            order[tail], met[root], tail = root, True, tail + 1
+        while head < tail:
+            for entry in range(starts[order[head]], starts[order[head] + 1]):
+                node = neighbours[entry]
+                if not met[node]:
+                    order[tail], met[node], tail = node, True, tail + 1
+            head += 1

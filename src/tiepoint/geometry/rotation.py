@@ -59,3 +59,10 @@ def vectors_from_rotations(rotations: Floats) -> Floats:
 
 def rotation_angles_deg(rotations: Floats) -> Floats:
     return np.degrees(np.linalg.norm(vectors_from_rotations(rotations), axis=1))
+
+
+def nearest_rotation(matrices: Floats) -> Floats:
+    """To one matrix or each of a stack. For Σ target sourceᵀ it is the best `target_from_source` (Kabsch 1976)."""
+    left, _, right = np.linalg.svd(matrices)
+    left[..., -1] *= np.sign(np.linalg.det(left @ right))[..., None]
+    return left @ right

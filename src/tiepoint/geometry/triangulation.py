@@ -33,7 +33,7 @@ class Sightings(NamedTuple):
 
     track_start: Integers  # track t is the rows from track_start[t] up to track_start[t + 1]
     photo: Integers
-    direction: Floats  # unit vectors, in single precision or double
+    direction: Floats  # unit vectors, in single precision
     tolerance_rad: Floats
     centres: Floats  # of the photos
 

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Integers
 from tiepoint.bundle.adjust import adjust
+from tiepoint.checks import as_numbers
 from tiepoint.errors import EstimationError, InputError
-from tiepoint.estimation.inputs import as_numbers
 from tiepoint.features.description import DESCRIPTOR_SIZE
 from tiepoint.features.verification import verify_matches
 from tiepoint.geometry.camera import Camera

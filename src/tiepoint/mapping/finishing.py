@@ -15,7 +15,7 @@ from tiepoint.mapping.points.spread import choose_spread
 from tiepoint.mapping.points.structure import triangulate
 from tiepoint.mapping.points.subpixel import align_observations
 from tiepoint.mapping.points.tracks import Tracks, build_tracks
-from tiepoint.mapping.refinement import MAX_TRACK_LENGTH, refine
+from tiepoint.mapping.refinement import noise_of, refine
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.photos.photo import Photo
 from tiepoint.scene.matches import Features
@@ -26,7 +26,6 @@ TOLERANCES = 0.75
 MAX_OBSERVATIONS, MIN_OBSERVATIONS_PER_PHOTO = 4_000_000, 1000
 OUTLIER_SIGMAS, MIN_OUTLIER_PX = 8.0, 1.0
 FINAL_TOLERANCE = 1e-5  # the slow bend of a long chain of photos costs next to nothing
-MIN_SIGMA_FACTOR = 1e-3  # exact data still gets positive sigmas
 
 
 def all_points(scene: Draft, graph: ViewGraph, photos: Sequence[Photo], features: Sequence[Features]) -> Draft:
@@ -47,15 +46,13 @@ def all_points(scene: Draft, graph: ViewGraph, photos: Sequence[Photo], features
 def polish(scene: Draft, graph: ViewGraph, photos: Sequence[Photo]) -> Draft:
     """Sharper observations may show more lens terms. Those, and slow bends of the scene, are settled on a spread."""
     spread = refine(scene.select_points(_spread_points(scene, graph)), photos)
-    factor = _sigma_factor(spread)
+    factor = noise_of(spread, photos)
     spread = choose_lenses(
         refine(replace(spread, sigmas=spread.sigmas * factor), photos, tolerance=FINAL_TOLERANCE), photos
     )
     scene = replace(scene, cameras=spread.cameras, cam_from_world=spread.cam_from_world, sigmas=scene.sigmas * factor)
     scene = refine(scene, photos, points_only=True, max_iterations=3)
-    scene = refine(scene, photos, is_last=True, max_iterations=10, tolerance=FINAL_TOLERANCE)
-    was_dealt_out = scene.track_lengths.max() > MAX_TRACK_LENGTH
-    return refine(scene, photos, points_only=True, max_iterations=2) if was_dealt_out else scene
+    return refine(scene, photos, is_last=True, max_iterations=10, tolerance=FINAL_TOLERANCE)
 
 
 def published(scene: Draft, keypoints: Keypoints, photos: Sequence[Photo]) -> Scene:
@@ -79,10 +76,3 @@ def published(scene: Draft, keypoints: Keypoints, photos: Sequence[Photo]) -> Sc
 def _spread_points(scene: Draft, graph: ViewGraph) -> Mask:
     graph = graph.among(graph.keypoints.places_in(scene) >= 0)
     return choose_spread(Tracks.of_lengths(scene.track_lengths, scene.keypoint_index), graph)
-
-
-def _sigma_factor(scene: Draft) -> float:
-    """What the sigmas must be multiplied by to match the residuals. Each point absorbs three of its coordinates."""
-    redundancy = 1 - 1.5 / scene.track_lengths[scene.point_index]
-    squared = (scene.reprojection_errors() / scene.sigmas) ** 2 / redundancy
-    return max(float(np.sqrt(np.median(squared) / np.log(4))), MIN_SIGMA_FACTOR)

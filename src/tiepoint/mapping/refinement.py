@@ -13,11 +13,13 @@ from tiepoint.bundle.priors import IntrinsicPrior, ScenePrior
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.lens import CX, CY
 from tiepoint.mapping.draft import Draft
+from tiepoint.mapping.redundancy import adjust_capture
 from tiepoint.photos.photo import Photo
 from tiepoint.scene.scene import Scene
 
 LOSS, LOSS_SCALE_SIGMAS = "cauchy", 2.0
-MAX_TRACK_LENGTH, ROUGH_OBSERVATIONS_PER_PHOTO = 32, 200
+ROUGH_OBSERVATIONS_PER_PHOTO = 200
+MIN_NOISE = 1e-3  # exact data still gets positive sigmas
 
 # Priors keep what a capture cannot determine near what is usual. Focal sigmas are shares of the focal length.
 FOCAL_SIGMA, HINTED_FOCAL_SIGMA = 0.3, 0.03
@@ -40,36 +42,21 @@ def refine(
     tolerance: float = 2e-3,
 ) -> Draft:
     """Adjust a scene whose errors are `roughness` times those of a finished one. `photo_ids` index `photos`."""
-    share = 1.0 if is_last else ROUGH_OBSERVATIONS_PER_PHOTO * scene.photo_count / len(scene.pixels)
-    problem = scene if points_only else with_short_tracks(scene, share)
-    options = adjustment_options(problem, [photos[each] for each in scene.photo_ids])
-    options["scale"] *= roughness
+    options = adjustment_options(scene, [photos[each] for each in scene.photo_ids])
+    options |= {"scale": options["scale"] * roughness, "max_iterations": max_iterations, "tolerance": tolerance}
     if points_only:
         options |= {"fixed_poses": True, "free_intrinsics": (), "priors": ()}
-    adjusted = adjust(problem, **options, max_iterations=max_iterations, tolerance=tolerance).scene
-    points = adjusted.points[: len(scene.points)]
-    return replace(scene, cameras=adjusted.cameras, cam_from_world=adjusted.cam_from_world, points=points)
+        adjusted = adjust(scene, **options).scene
+    else:
+        share = 1.0 if is_last else ROUGH_OBSERVATIONS_PER_PHOTO * scene.photo_count / len(scene.pixels)
+        adjusted = adjust_capture(scene, share=share, **options).scene
+    return replace(scene, cameras=adjusted.cameras, cam_from_world=adjusted.cam_from_world, points=adjusted.points)
 
 
-def with_short_tracks(scene: Scene, share: float = 1.0) -> Scene:
-    """Each long track dealt out, as cards are, to its point and to copies of it that follow the other points.
-
-    A track costs the square of its length, and in a slow video may run through hundreds of photos. Each hand keeps the
-    whole baseline, so the poses lose almost nothing. Only a `share` of each track's hands is kept.
-    """
-    lengths = scene.track_lengths
-    if lengths.max() <= MAX_TRACK_LENGTH:
-        return scene
-    hands = -(-lengths // MAX_TRACK_LENGTH)
-    copies = np.maximum(np.ceil(min(share, 1) * hands).astype(int) - 1, 0)
-    order = np.argsort(scene.point_index, kind="stable")
-    point = scene.point_index[order]
-    hand = (np.arange(len(order)) - (lengths.cumsum() - lengths)[point]) % hands[point]
-    is_kept = hand <= copies[point]
-    point_index = np.where(hand == 0, point, (len(lengths) - 1 + copies.cumsum() - copies)[point] + hand)[is_kept]
-    points = np.concatenate([scene.points, scene.points.repeat(copies, axis=0)])
-    kept = scene.select_observations(order[is_kept])
-    return replace(kept, points=points, point_index=point_index, colours=None, point_ids=None)
+def noise_of(scene: Draft, photos: Sequence[Photo]) -> float:
+    """What the sigmas of an adjusted scene must be multiplied by to match its residuals."""
+    options = adjustment_options(scene, [photos[each] for each in scene.photo_ids])
+    return max(adjust_capture(scene, **options, max_iterations=0).noise, MIN_NOISE)
 
 
 def adjustment_options(scene: Scene, photos: Sequence[Photo]) -> dict[str, Any]:

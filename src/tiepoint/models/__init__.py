@@ -1,7 +1,5 @@
 """The models that `fit` and `ransac` take: one file a model, with its minimal solver, residual and step."""
 
-from tiepoint.estimation.fit import fit
-from tiepoint.estimation.ransac import ransac
 from tiepoint.models.absolute_pose import AbsolutePose
 from tiepoint.models.curve import Curve
 from tiepoint.models.custom import Custom
@@ -29,6 +27,4 @@ __all__ = [
     "Rigid",
     "Similarity",
     "Sphere",
-    "fit",
-    "ransac",
 ]

@@ -11,17 +11,29 @@ from dataclasses import dataclass
 import numpy as np
 
 from tiepoint.arrays import Floats
-from tiepoint.estimation.compiled import LANES, CompiledModel, addresses, lanes3, put, put3
+from tiepoint.estimation.compiled import CompiledModel, addresses
 from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import CENTRE, SCALE, SECOND_INPUT_ONLY
-from tiepoint.geometry.algebra import Matrix3, add, cross, dot, multiply, normalised, scaled, subtract, transposed
+from tiepoint.geometry.algebra import (
+    Matrix3,
+    add,
+    cofactors,
+    cross,
+    dot,
+    multiply,
+    normalised,
+    scaled,
+    subtract,
+    transposed,
+)
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.lens import K1
+from tiepoint.geometry.rotation import nearest_rotation
 from tiepoint.jit import jitable, kernel
-from tiepoint.models.calibrated import PoseModel, check_cameras, nearest_rotation, pose_matrix, ray_table
+from tiepoint.lanes import LANES, lanes3, put, put3
+from tiepoint.models.calibrated import PoseModel, check_cameras, pose_matrix, ray_table
 from tiepoint.models.small_algebra import (
     blend,
-    cofactors,
     longest_row,
     matrix_of,
     perpendiculars,

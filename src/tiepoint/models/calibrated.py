@@ -33,12 +33,6 @@ def pose_matrix(params: Floats) -> Floats:
     return params[_MATRIX_ORDER]
 
 
-def nearest_rotation(matrix: Floats) -> Floats:
-    left, _, right = np.linalg.svd(matrix)
-    left[:, -1] *= np.sign(np.linalg.det(left @ right))
-    return left @ right
-
-
 def check_cameras(*cameras: Camera) -> None:
     for camera in cameras:
         if not isinstance(camera, Camera):

@@ -10,14 +10,21 @@ from numba import objmode
 from numba.extending import overload
 
 from tiepoint.arrays import Floats
-from tiepoint.estimation.compiled import kernel_with
-from tiepoint.jit import kernel
+from tiepoint.estimation.compiled import CompiledModel
+from tiepoint.estimation.model import Model
+from tiepoint.estimation.problem import Problem
+from tiepoint.estimation.table import UNSCALED
+from tiepoint.jit import kernel, kernel_with
 
 WHOLE_TABLE = 1 << 40  # as a block's rows: a call into Python costs more than any cache miss
 
-_FIRST_STEP = 6e-6  # relative; the cube root of the rounding error suits central differences
+HANDLE, IS_ROUGH = 0, 1  # the first two constants
+
+# Steps are relative. The cube root of the rounding error suits central differences; one-sided ones cannot tell a step
+# that is too long, so they begin short.
+_CENTRAL_STEP, _ROUGH_STEP, _LEAST_STEP = 6e-6, 1e-9, 4e-11
 _MAX_BEND = 1e-3  # a step is too long if its second difference is this share of its first,
-_MIN_CHANGE = 1e-9  # and too short if it changes the residuals by less than this share of the data
+_CENTRAL_CHANGE, _ROUGH_CHANGE = 1e-9, 1e-12  # and too short if it changes the residuals by less, beside the data
 _ROUNDING = 1e-13
 _STEP_FACTOR, _STEP_TRIALS = 100.0, 5
 
@@ -25,13 +32,28 @@ _STEP_FACTOR, _STEP_TRIALS = 100.0, 5
 _model_of_handle: WeakValueDictionary[int, Any] = WeakValueDictionary()
 
 
-def handle_of(model: Any) -> float:
-    """The first constant of a model whose kernels are `solve_in_python` or `evaluate_in_python`.
+class FreeModel(Model):
+    """A model whose parameters and data reach its functions as the caller knows them."""
 
-    Those call its methods `solve_sample` and `evaluate_rows`.
-    """
+    scaling = UNSCALED
+    is_signed = True
+
+    def linear_map(self, problem: Problem) -> Floats:
+        return np.eye(problem.compiled.param_count)
+
+    def roughly(self, compiled: CompiledModel) -> CompiledModel:
+        constants = compiled.constants.copy()
+        constants[IS_ROUGH] = True
+        return compiled._replace(constants=constants)
+
+    def adopt(self, params: Floats, problem: Problem) -> Floats:
+        return params.flatten()
+
+
+def constants_of(model: FreeModel) -> Floats:
+    """For `solve_in_python` and `evaluate_in_python`, which call the model's `solve_sample` and `evaluate_rows`."""
     _model_of_handle[id(model)] = model
-    return float(id(model))
+    return np.array([id(model), False], float)
 
 
 def rows_of(data: Floats, first: int, width: int, start: int, stop: int) -> Floats:
@@ -62,16 +84,21 @@ def evaluator_of(inputs_of: Callable[..., Any], residuals_of: Callable[..., Floa
         inputs = inputs_of(data, start, stop)
         centre = residuals_of(params.copy(), inputs)
         magnitude = _place(centre, data, start, out)
+        is_rough = constants[IS_ROUGH] > 0
         for index in range(len(params) if with_jacobian else 0):
-            step, trend, line = _FIRST_STEP * (abs(params[index]) or 1.0), 0, (1 + index) * centre.shape[1]
+            value, trend, line = float(params[index]), 0, (1 + index) * centre.shape[1]
+            step = (_ROUGH_STEP if is_rough else _CENTRAL_STEP) * (abs(value) or 1.0)
             for _ in range(_STEP_TRIALS):
-                high, low = params.copy(), params.copy()
-                high[index], low[index] = params[index] + step, params[index] - step
-                width, above, below = high[index] - low[index], residuals_of(high, inputs), residuals_of(low, inputs)
-                advice = _place_slopes(above, centre, below, width, magnitude, trend, out, line)
+                moved, low, below = params.copy(), value, centre
+                if not is_rough:
+                    moved[index] = low = value - step
+                    below = residuals_of(moved.copy(), inputs)
+                moved[index] = high = value + step
+                above = residuals_of(moved, inputs)
+                advice = _place_slopes(above, centre, below, is_rough, high - low, magnitude, trend, out, line)
                 if advice == 0 or advice == -trend:
                     break
-                step, trend = max(step * _STEP_FACTOR, _FIRST_STEP**2) if advice > 0 else step / _STEP_FACTOR, advice
+                step, trend = max(step * _STEP_FACTOR, _LEAST_STEP) if advice > 0 else step / _STEP_FACTOR, advice
 
     return evaluate
 
@@ -90,30 +117,38 @@ def _place(residuals: Floats, data: Floats, start: int, out: Floats) -> float:
 
 @kernel
 def _place_slopes(
-    above: Floats, centre: Floats, below: Floats, width: float, magnitude: float, trend: int, out: Floats, first: int
+    above: Floats,
+    centre: Floats,
+    below: Floats,
+    is_rough: bool,
+    width: float,
+    magnitude: float,
+    trend: int,
+    out: Floats,
+    first: int,
 ) -> int:
-    """Write central differences, unless a lengthened step overshot. Return whether to lengthen (1) or shorten (-1)."""
+    """Write the differences, unless a lengthened step overshot. Return whether to lengthen (1) or shorten (-1)."""
     change = bend = 0.0
     for line in range(centre.shape[1]):
         for row in range(len(centre)):
             rise, fall = above[row, line] - centre[row, line], centre[row, line] - below[row, line]
             change += abs(rise + fall) if abs(centre[row, line]) < math.inf else 0.0
             bend += abs(rise - fall) if abs(centre[row, line]) < math.inf else 0.0
-    is_straight = bend <= _MAX_BEND * change + _ROUNDING * magnitude and math.isfinite(change)
+    is_straight = (is_rough or bend <= _MAX_BEND * change + _ROUNDING * magnitude) and math.isfinite(change)
     for line in range(centre.shape[1] if is_straight or trend <= 0 else 0):
         for row in range(len(centre)):
             out[np.uintp(first + line), row] = (above[row, line] - below[row, line]) * (1 / width)
-    return -1 if not is_straight else 1 if change < _MIN_CHANGE * magnitude else 0
+    return -1 if not is_straight else 1 if change < (_ROUGH_CHANGE if is_rough else _CENTRAL_CHANGE) * magnitude else 0
 
 
 def _solve(constants: Floats, sample: Floats, solutions: Floats) -> int:
     with np.errstate(all="ignore"):
-        return _model_of_handle[int(constants[0])].solve_sample(constants, sample, solutions)
+        return _model_of_handle[int(constants[HANDLE])].solve_sample(constants, sample, solutions)
 
 
 def _evaluate(constants: Floats, *arguments: Any) -> None:
     with np.errstate(all="ignore"):
-        _model_of_handle[int(constants[0])].evaluate_rows(constants, *arguments)
+        _model_of_handle[int(constants[HANDLE])].evaluate_rows(constants, *arguments)
 
 
 @kernel_with(nogil=False)

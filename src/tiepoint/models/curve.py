@@ -9,35 +9,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Floats
+from tiepoint.checks import as_numbers
 from tiepoint.errors import InputError
 from tiepoint.estimation.compiled import CompiledModel, add_step, addresses, given_start
-from tiepoint.estimation.inputs import as_numbers
 from tiepoint.estimation.levenberg_marquardt import CONVERGED, minimise
-from tiepoint.estimation.model import Model
+from tiepoint.estimation.losses import Loss
 from tiepoint.estimation.posterior import Posterior
 from tiepoint.estimation.problem import Problem
-from tiepoint.estimation.refinement import Loss
-from tiepoint.estimation.table import UNSCALED
-from tiepoint.models.callbacks import WHOLE_TABLE, evaluate_in_python, evaluator_of, handle_of, rows_of
+from tiepoint.models.callbacks import WHOLE_TABLE, FreeModel, constants_of, evaluate_in_python, evaluator_of, rows_of
 
 _SAMPLE_STEPS = 12
-_BOLD_STEPS, _BOLD_TOLERANCE = 10, 1e-6
+_BOLD_ROWS, _BOLD_STEPS, _BOLD_TOLERANCE = 4096, 10, 1e-6
 _CAUTIOUS_STEPS, _CAUTIOUS_TOLERANCE = 2000, 1e-11
 _IN_PLAY = 1e-4  # of the most that a parameter has mattered
 _CAUTION = 1000.0  # doubling a parameter is damped as if it added this many times the cost
-
-
-class FreeModel(Model):
-    """A model whose parameters and data reach its functions as the caller knows them."""
-
-    scaling = UNSCALED
-    is_signed = True
-
-    def linear_map(self, problem: Problem) -> Floats:
-        return np.eye(problem.compiled.param_count)
-
-    def adopt(self, params: Floats, problem: Problem) -> Floats:
-        return params.flatten()
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +49,7 @@ class Curve(FreeModel):
         return replace(self, row_shape=a.shape[-1:] if a.ndim > 1 else ())
 
     def compile(self, width_a: int, width_b: int) -> CompiledModel:
-        size, constants = np.size(self.start), np.append(handle_of(self), self.start)
+        size, constants = np.size(self.start), np.append(constants_of(self), self.start)
         kernels = addresses(given_start, evaluate_in_python, add_step)
         return CompiledModel(*kernels, constants, -(-size // width_b), size, size, width_b, _SAMPLE_STEPS, WHOLE_TABLE)
 
@@ -80,14 +65,15 @@ class Curve(FreeModel):
         start = np.array(self.start).ravel()
         if (undefined := np.count_nonzero(~np.isfinite(problem.residuals(start)))) > 0:
             raise InputError(f"The curve is not finite at its start, for {undefined} rows. Choose another start.")
-        bold = Posterior(problem, start.copy(), Loss())
+        rough = replace(problem.thinned(_BOLD_ROWS), compiled=self.roughly(problem.compiled))
+        bold = Posterior(rough, start.copy(), Loss())
         stop = minimise(bold, _BOLD_STEPS, _BOLD_TOLERANCE, problem.compiled.damping).stop
         if stop == CONVERGED and (bold.system.diagonal()[1:] > _IN_PLAY * bold.scaling).all():
             return bold.params
         cautious = Posterior(problem, start, Loss())
         np.divide(_CAUTION * cautious.linearise(), start**2, out=cautious.scaling, where=start**2 > 0)
         minimise(cautious, _CAUTIOUS_STEPS, _CAUTIOUS_TOLERANCE, 1.0)
-        return min(cautious, bold, key=Posterior.linearise).params
+        return min(cautious, Posterior(problem, bold.params, Loss()), key=Posterior.linearise).params
 
     def spans(self, problem: Problem) -> list[tuple[Floats, int]]:
         return [(problem.inputs()[0], min(problem.compiled.minimal - 1, 1))]

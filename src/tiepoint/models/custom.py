@@ -13,12 +13,19 @@ import numpy as np
 from numba.extending import overload
 
 from tiepoint.arrays import Floats
+from tiepoint.checks import as_numbers, at_least
 from tiepoint.errors import EstimationError, InputError
 from tiepoint.estimation.compiled import MAX_SOLUTIONS, CompiledModel, add_step, addresses
-from tiepoint.estimation.inputs import as_numbers, at_least
 from tiepoint.estimation.problem import Problem
-from tiepoint.models.callbacks import WHOLE_TABLE, evaluate_in_python, evaluator_of, handle_of, rows_of, solve_in_python
-from tiepoint.models.curve import FreeModel
+from tiepoint.models.callbacks import (
+    WHOLE_TABLE,
+    FreeModel,
+    constants_of,
+    evaluate_in_python,
+    evaluator_of,
+    rows_of,
+    solve_in_python,
+)
 
 _PROBE_SAMPLES, _PROBE_ROWS = 1000, 256
 _SPREAD_SAMPLES = 16
@@ -104,7 +111,7 @@ class Custom(FreeModel):
             if (kernels := _compiled(self.solve, self.residual, self.sample_size, shapes)) is None:
                 return False
             out = np.empty((shapes.residual_size, len(expected)))
-            kernels[1](params, params, data, 0, len(expected), out, False)
+            kernels[1](constants_of(self), params, data, 0, len(expected), out, False)
             is_finite = np.isfinite(expected := expected.reshape(out.T.shape))
             slack = 1e-9 * np.abs(expected[is_finite]).max(initial=0) + _ROUNDING * np.abs(data[:-1]).max()
             if (np.abs(out.T[is_finite] - expected[is_finite]) <= slack).all():
@@ -118,9 +125,7 @@ class Custom(FreeModel):
             kernels = _compiled(self.solve, self.residual, self.sample_size, self._shapes)
         found = addresses(*(kernels or (solve_in_python, evaluate_in_python)), add_step)
         sizes = self.sample_size, size, size, self._shapes.residual_size
-        return CompiledModel(
-            *found, np.array([handle_of(self)]), *sizes, 0, _COMPILED_BLOCK_ROWS if kernels else WHOLE_TABLE
-        )
+        return CompiledModel(*found, constants_of(self), *sizes, 0, _COMPILED_BLOCK_ROWS if kernels else WHOLE_TABLE)
 
     def publish(self, params: Floats, problem: Problem) -> Floats:
         return params.reshape(self._shapes.params).copy()

@@ -10,11 +10,11 @@ from itertools import combinations
 import numpy as np
 
 from tiepoint.arrays import Floats
-from tiepoint.estimation.compiled import LANES, lanes, lanes3, put, put3, scratch
 from tiepoint.geometry.algebra import (
     Matrix3,
     Vector3,
     add,
+    cofactors,
     cross,
     dot,
     multiply,
@@ -26,10 +26,11 @@ from tiepoint.geometry.algebra import (
     transposed,
 )
 from tiepoint.jit import inlined, jitable, kernel
+from tiepoint.jit.intrinsics import scratch
+from tiepoint.lanes import LANES, lanes, lanes3, put, put3
 from tiepoint.models.polynomial_roots import real_roots
 from tiepoint.models.small_algebra import (
     blend,
-    cofactors,
     inner,
     longest_row,
     matrix_in_lane,

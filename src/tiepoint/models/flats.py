@@ -9,12 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from tiepoint.arrays import Floats
-from tiepoint.estimation.compiled import LANES, CompiledModel, addresses, put
+from tiepoint.estimation.compiled import CompiledModel, addresses
 from tiepoint.estimation.model import NO_CONSTANTS, Model
 from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import CENTRE, SCALE
 from tiepoint.geometry.algebra import add, dot, normalised, scaled
 from tiepoint.jit import kernel
+from tiepoint.lanes import LANES, put
 from tiepoint.models.small_algebra import (
     corner_of,
     perpendiculars,

@@ -11,7 +11,7 @@ import numpy as np
 
 from tiepoint.arrays import Floats
 from tiepoint.estimation.chance import beats_chance
-from tiepoint.estimation.compiled import LANES, CompiledModel, addresses, lanes, put, put3, scratch
+from tiepoint.estimation.compiled import CompiledModel, addresses
 from tiepoint.estimation.consensus import Search, search
 from tiepoint.estimation.model import NO_CONSTANTS, NO_ORDER, Verdict
 from tiepoint.estimation.polish import gains, polish, shed_lone_supports
@@ -20,6 +20,7 @@ from tiepoint.estimation.table import ALL_COLUMNS
 from tiepoint.geometry.algebra import (
     Matrix3,
     add,
+    cofactors,
     cross,
     dot,
     multiply,
@@ -30,11 +31,12 @@ from tiepoint.geometry.algebra import (
     transposed,
 )
 from tiepoint.jit import jitable, kernel
+from tiepoint.jit.intrinsics import scratch
+from tiepoint.lanes import LANES, lanes, put, put3
 from tiepoint.models.homography import Homography
 from tiepoint.models.image_matches import EPIPOLAR_SHARPNESS, ImageMatches
 from tiepoint.models.small_algebra import (
     blend,
-    cofactors,
     inner,
     longest_row,
     matrix_in_lane,

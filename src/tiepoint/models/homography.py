@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from tiepoint.arrays import Floats
-from tiepoint.estimation.compiled import LANES, CompiledModel, add_step, addresses, lanes, put, put3
+from tiepoint.estimation.compiled import CompiledModel, add_step, addresses
 from tiepoint.estimation.model import NO_CONSTANTS
 from tiepoint.estimation.problem import Problem
-from tiepoint.geometry.algebra import Matrix3, Vector3, dot, multiply, product, scaled, transposed
+from tiepoint.geometry.algebra import Matrix3, Vector3, cofactors, dot, multiply, product, scaled, transposed
 from tiepoint.jit import inlined, kernel
+from tiepoint.lanes import LANES, lanes, put, put3
 from tiepoint.models.image_matches import ImageMatches
-from tiepoint.models.small_algebra import MIN_SINE, cofactors, matrix_of, set_matrix
+from tiepoint.models.small_algebra import MIN_SINE, matrix_of, set_matrix
 from tiepoint.models.transform import Transform, into_frame, out_of_frame
 from tiepoint.simd import splat
 

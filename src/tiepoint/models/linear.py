@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from tiepoint.arrays import Floats
+from tiepoint.checks import at_least
 from tiepoint.errors import InputError
-from tiepoint.estimation.compiled import LANES, CompiledModel, add_step, addresses, given_start, lanes, put
-from tiepoint.estimation.inputs import at_least
+from tiepoint.estimation.compiled import CompiledModel, add_step, addresses, given_start
 from tiepoint.estimation.model import Model
 from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import CENTRE, EACH_COLUMN, SCALE
 from tiepoint.jit import kernel
+from tiepoint.lanes import LANES, lanes, put
 from tiepoint.models.transform import Transform, into_frame, out_of_frame
 from tiepoint.simd import splat
 

@@ -1,8 +1,9 @@
 """The real roots of a polynomial of degree ten, isolated by its Sturm sequence and finished by Newton's method."""
 
 from tiepoint.arrays import Floats
-from tiepoint.estimation.compiled import LANES, lanes, put, scratch
 from tiepoint.jit import inlined, jitable
+from tiepoint.jit.intrinsics import scratch
+from tiepoint.lanes import LANES, lanes, put
 from tiepoint.simd import Vector, mask_bits, splat, where
 
 DEGREE, _TERMS = 10, 11

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tiepoint.arrays import Floats
-from tiepoint.estimation.compiled import LANES, CompiledModel, addresses, lanes3, put, put3
+from tiepoint.estimation.compiled import CompiledModel, addresses
 from tiepoint.estimation.consensus import Search
 from tiepoint.estimation.model import Verdict
 from tiepoint.estimation.polish import gains, polish, shed_lone_supports
@@ -27,8 +27,10 @@ from tiepoint.geometry.algebra import (
     subtract,
 )
 from tiepoint.geometry.camera import Camera
+from tiepoint.geometry.rotation import nearest_rotation
 from tiepoint.jit import kernel
-from tiepoint.models.calibrated import PoseModel, check_cameras, nearest_rotation, pose_matrix, ray_table
+from tiepoint.lanes import LANES, lanes3, put, put3
+from tiepoint.models.calibrated import PoseModel, check_cameras, pose_matrix, ray_table
 from tiepoint.models.five_point import MAX_DIVERGENCE_RAD, RAY1, RAY2, solve
 from tiepoint.models.image_matches import EPIPOLAR_SHARPNESS
 from tiepoint.models.small_algebra import matrix_of, perpendiculars, point_at, set_matrix, set_vector, turned, vector_at

@@ -10,13 +10,14 @@ from typing import ClassVar
 import numpy as np
 
 from tiepoint.arrays import Floats
-from tiepoint.estimation.compiled import LANES, CompiledModel, addresses, lanes, put
+from tiepoint.estimation.compiled import CompiledModel, addresses
 from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import ALL_COLUMNS
 from tiepoint.geometry.algebra import add, dot, multiply, product, subtract
-from tiepoint.geometry.rotation import rotation_from_vector
+from tiepoint.geometry.rotation import nearest_rotation, rotation_from_vector
 from tiepoint.jit import kernel
-from tiepoint.models.calibrated import nearest_rotation, pose_matrix
+from tiepoint.lanes import LANES, lanes, put
+from tiepoint.models.calibrated import pose_matrix
 from tiepoint.models.small_algebra import (
     blend,
     corner_of,

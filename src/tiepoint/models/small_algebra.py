@@ -3,11 +3,11 @@
 import math
 
 from tiepoint.arrays import Floats
-from tiepoint.estimation.compiled import LANES, lanes, put, scratch
 from tiepoint.geometry.algebra import (
     Matrix3,
     Vector3,
     add,
+    cofactors,
     cross,
     dot,
     normalised,
@@ -17,6 +17,8 @@ from tiepoint.geometry.algebra import (
 )
 from tiepoint.geometry.rotation import rotation_from_vector
 from tiepoint.jit import inlined, jitable
+from tiepoint.jit.intrinsics import scratch
+from tiepoint.lanes import LANES, lanes, put
 from tiepoint.simd import splat
 
 MIN_SINE = 1e-7  # a sample whose points subtend less is collinear
@@ -76,11 +78,6 @@ def blend(a: Matrix3, weight_a: float, b: Matrix3, weight_b: float) -> Matrix3:
 @inlined
 def inner(a: Matrix3, b: Matrix3) -> float:
     return dot(a[0], b[0]) + dot(a[1], b[1]) + dot(a[2], b[2])
-
-
-@inlined
-def cofactors(m: Matrix3) -> Matrix3:
-    return cross(m[1], m[2]), cross(m[2], m[0]), cross(m[0], m[1])
 
 
 @inlined

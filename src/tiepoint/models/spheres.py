@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from tiepoint.arrays import Floats
-from tiepoint.estimation.compiled import LANES, CompiledModel, add_step, addresses, put
+from tiepoint.estimation.compiled import CompiledModel, add_step, addresses
 from tiepoint.estimation.model import NO_CONSTANTS, Model
 from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import CENTRE, SCALE
 from tiepoint.geometry.algebra import Vector3, add, determinant, dot, inverse, multiply, scaled, subtract
 from tiepoint.jit import inlined, kernel
+from tiepoint.lanes import LANES, put
 from tiepoint.models.small_algebra import MIN_SINE, set_vector, spatial_lanes
 from tiepoint.simd import splat, sqrt
 

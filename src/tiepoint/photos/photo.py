@@ -22,3 +22,7 @@ class Photo:
     has_alpha: bool = False
     camera: "Camera | None" = None  # a calibration that the user gave
     camera_is_fixed: bool = False
+
+    @property
+    def longest_side(self) -> int:
+        return max(self.width, self.height)

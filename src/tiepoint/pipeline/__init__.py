@@ -1,1 +1,1 @@
-"""The stages of `reconstruct` in order, resuming them, what is done with their result, and the demo."""
+"""The stages of `reconstruct` in order, resuming them, and what is done with their result."""

@@ -13,7 +13,7 @@ USUAL_FISHEYE_FOCAL = 0.42  # in lengths of the longer side
 
 
 def first_guess(photo: Photo, model: str = "SIMPLE_RADIAL") -> Camera:
-    usual = (USUAL_FISHEYE_FOCAL if model.endswith("FISHEYE") else USUAL_FOCAL) * max(photo.width, photo.height)
+    usual = (USUAL_FISHEYE_FOCAL if model.endswith("FISHEYE") else USUAL_FOCAL) * photo.longest_side
     params = photo.focal_length or usual, photo.width / 2, photo.height / 2
     return photo.camera or Camera("SIMPLE_PINHOLE", photo.width, photo.height, params).as_model(model)
 

@@ -5,13 +5,14 @@ from pathlib import Path
 from tiepoint.errors import InputError
 from tiepoint.export.layouts import LAYOUTS, write_layout
 from tiepoint.export.survey import write_survey
+from tiepoint.formats.colmap import model_files
 from tiepoint.formats.ledger import locked_folder
 from tiepoint.formats.scenes import read_scene, write_scene
 from tiepoint.geometry.geodesy import LocalFrame
 from tiepoint.photos.exif import read_photo
 from tiepoint.photos.folder import with_masks
 from tiepoint.photos.photo import Photo
-from tiepoint.pipeline.finished import REPORT_FILE, Reconstruction, model_files, read_reconstruction
+from tiepoint.pipeline.finished import REPORT_FILE, Reconstruction, read_reconstruction
 from tiepoint.pipeline.threads import serial_libraries
 from tiepoint.progress import Progress, silent
 from tiepoint.scene.scene import Scene

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from tiepoint.errors import EstimationError, InputError
+from tiepoint.formats.colmap import model_files
 from tiepoint.report.schema import FORMAT_VERSION, Report
 
 if TYPE_CHECKING:
@@ -14,12 +15,6 @@ if TYPE_CHECKING:
 
 RESULTS = "results"  # their group in the ledger
 DATABASE_FILE, REPORT_FILE, PAGE_FILE = "database.db", "report.json", "report.html"
-
-
-def model_files(folder: str) -> list[str]:
-    """Patterns for all that a reader would take for part of a COLMAP model in a folder."""
-    stems = "cameras", "images", "points3D", "rigs", "frames"
-    return [f"{folder}/points3D.ply", *(f"{folder}/{stem}.{suffix}" for stem in stems for suffix in ("bin", "txt"))]
 
 
 RESULT_FILES = (*model_files("sparse/[0-9]*"), "points.ply", PAGE_FILE, REPORT_FILE)

@@ -103,7 +103,7 @@ def _verified(photos: list[Photo], features: list[Features], job: Job, pair: Pai
     if pair.fundamental.any():
         return pair
     ends, ratios = (pair.first, pair.second), np.zeros(len(pair.matches))
-    size_px = max(max(photos[each].width, photos[each].height) for each in ends)
+    size_px = max(photos[each].longest_side for each in ends)
     return verify_matches(ends, features[ends[0]], features[ends[1]], pair.matches, ratios, size_px, job.options.seed)
 
 

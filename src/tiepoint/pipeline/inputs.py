@@ -7,12 +7,12 @@ from pathlib import Path
 
 from tiepoint.errors import EstimationError, InputError
 from tiepoint.files import to_json
+from tiepoint.formats.colmap import model_files
 from tiepoint.formats.ledger import Ledger, digest_of
 from tiepoint.parallel import run
 from tiepoint.photos.exif import read_photo
 from tiepoint.photos.folder import find_photos, in_counting_order, with_masks
 from tiepoint.photos.photo import Photo
-from tiepoint.pipeline.finished import model_files
 from tiepoint.pipeline.options import Options
 from tiepoint.progress import Progress
 

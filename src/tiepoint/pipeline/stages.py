@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tiepoint.errors import Error, EstimationError, InputError
+from tiepoint.formats.colmap import model_files
 from tiepoint.formats.control import read_control
 from tiepoint.formats.ledger import Ledger
 from tiepoint.formats.scenes import read_scene
@@ -17,7 +18,7 @@ from tiepoint.mapping.mapper import Mapping, map_photos, triangulate_photos
 from tiepoint.mapping.refinement import adjustment_options
 from tiepoint.photos.photo import Photo
 from tiepoint.pipeline.cluster import workers_of
-from tiepoint.pipeline.finished import DATABASE_FILE, model_files
+from tiepoint.pipeline.finished import DATABASE_FILE
 from tiepoint.pipeline.front_end import Matched, match, read_matched
 from tiepoint.pipeline.job import Job
 from tiepoint.pipeline.options import Options
@@ -25,7 +26,7 @@ from tiepoint.pipeline.outputs import write_failure, write_results
 from tiepoint.pipeline.threads import serial_libraries
 from tiepoint.placing.georeference import Placement, georeference
 from tiepoint.placing.survey import Survey, make_survey
-from tiepoint.placing.uncertainty import Uncertainty, with_fitted_noise
+from tiepoint.placing.uncertainty import Uncertainty
 from tiepoint.report.facts import Model
 from tiepoint.scene.scene import Scene
 
@@ -104,7 +105,7 @@ def _claim_database(ledger: Ledger) -> Path:
 
 
 def _placed(scene: Scene, photos: list[Photo], survey: Survey, job: Job) -> tuple[Placement, Uncertainty]:
-    scene, options = with_fitted_noise(scene, adjustment_options(scene, photos))
+    options = adjustment_options(scene, photos)
     placement = georeference(scene, photos, survey, options)
     job.stopwatch.lap("georeferencing")
     try:

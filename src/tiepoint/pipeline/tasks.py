@@ -12,6 +12,7 @@ import numpy as np
 from tiepoint.errors import InputError
 from tiepoint.features.extraction import extract_features
 from tiepoint.features.matching import Edge, match_edge
+from tiepoint.geometry.graphs import reverse_cuthill_mckee
 from tiepoint.machine import usable_memory_bytes
 from tiepoint.parallel import imap, limit_threads
 from tiepoint.photos.photo import Photo
@@ -23,7 +24,6 @@ Extracted = tuple[int, Features | InputError]  # a photo's row, and its features
 
 EXTRACTION_BYTES_PER_PIXEL, EXTRACTION_BYTES = 8, 200 << 20  # on each thread: the photo, and its scale space
 MIN_EDGES_PER_TASK, MAX_EDGES_PER_TASK, SHARES_OF_THE_REST = 3, 48, 4
-MAX_PHOTOS_IN_ANY_ORDER = 100  # with more, the order of the pairs decides how often features are read and sent
 MAX_TASKS_UNDER_WAY = 1000
 
 
@@ -67,8 +67,7 @@ def match_all(
     photos: Sequence[Photo], features: Sequence[Features], seed: int, workers: Executor | None, edges: list[Edge]
 ) -> Iterator[Pair]:
     """In any order."""
-    if len(photos) > MAX_PHOTOS_IN_ANY_ORDER and edges:
-        edges = _local(edges)
+    edges = edges and _local(edges, len(photos))
     if not workers:
         yield from imap(lambda edge: match_edge(photos, features, seed, edge), edges)
         return
@@ -94,14 +93,10 @@ def _match_packed(photos: Any, features: Any, seed: int, edges: list[Edge]) -> l
     return [match_edge(photos, features, seed, edge) for edge in edges]
 
 
-def _local(edges: list[Edge]) -> list[Edge]:
-    """In an order in which neighbours share photos, whatever the photos' own order (reverse Cuthill-McKee)."""
-    from scipy.sparse import csr_array  # slow to import, and small jobs do without
-    from scipy.sparse.csgraph import reverse_cuthill_mckee
-
-    ends = np.array(edges, np.int32)
-    graph = csr_array((np.ones(len(ends)), ends.T), shape=(ends.max() + 1,) * 2)
-    ranks = np.sort(np.argsort(reverse_cuthill_mckee(graph))[ends], axis=1)
+def _local(edges: list[Edge], photo_count: int) -> list[Edge]:
+    """In an order in which neighbours share photos, whatever the photos' own order."""
+    ends = np.array(edges)
+    ranks = np.sort(np.argsort(reverse_cuthill_mckee(ends, photo_count))[ends], axis=1)
     return [edges[row] for row in np.lexsort(ranks.T)]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tiepoint.arrays import Floats
+from tiepoint.geometry.rotation import nearest_rotation
 from tiepoint.scene.scene import Scene
 
 # For each EXIF orientation, the direction in the stored photo that is up when it is shown.
@@ -37,15 +38,8 @@ def upright(scene: Scene, orientations: Sequence[int]) -> Scene:
     away = np.cross(up, rights[np.argmax(weights > weights.max() / 2)])
     away /= np.linalg.norm(away)
 
-    linear = UNSCALED_VIEWING_DISTANCE / viewing_distance(scene) * np.array([np.cross(away, up), away, up])
+    linear = UNSCALED_VIEWING_DISTANCE / scene.viewing_distance * np.array([np.cross(away, up), away, up])
     return scene.transformed(np.column_stack([linear, -linear @ np.median(scene.points, axis=0)]))
-
-
-def viewing_distance(scene: Scene) -> float:
-    """The median distance from a camera to a point that it sees."""
-    rows = np.s_[:: len(scene.pixels) // 2000 + 1]
-    sight_lines = scene.points[scene.point_index[rows]] - scene.centres[scene.photo_index[rows]]
-    return float(np.median(np.linalg.norm(sight_lines, axis=1)))
 
 
 def aligning(source: Floats, target: Floats) -> Floats:
@@ -68,8 +62,8 @@ def aligning(source: Floats, target: Floats) -> Floats:
         matched = target_spoke.T * weights @ spoke * scale
         if has_height.sum() <= 1:
             matched[2], matched[:, 2] = 0, 0
-        left, _, right = np.linalg.svd(matched + np.outer(UP, UP) * variance / np.radians(UPRIGHT_SIGMA_DEG) ** 2 / 3)
-        linear = scale * left * (1, 1, np.linalg.det(left @ right)) @ right
+        matched += np.outer(UP, UP) * variance / np.radians(UPRIGHT_SIGMA_DEG) ** 2 / 3
+        linear = scale * nearest_rotation(matched)
         predicted = spoke @ linear.T + target_mean
         filled = np.where(np.isnan(target), predicted, target)
         misses = np.linalg.norm(predicted - filled, axis=1)

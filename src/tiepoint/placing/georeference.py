@@ -11,12 +11,11 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from tiepoint.arrays import Floats, Mask
-from tiepoint.bundle.adjust import adjust
 from tiepoint.bundle.priors import OrientationPrior, PointPrior, PositionPrior
 from tiepoint.errors import InputError
-from tiepoint.mapping.refinement import with_short_tracks
+from tiepoint.mapping.redundancy import adjust_capture
 from tiepoint.photos.photo import Photo
-from tiepoint.placing.alignment import BENDING_SHARE, UPRIGHT_SIGMA_DEG, aligning, upright, viewing_distance
+from tiepoint.placing.alignment import BENDING_SHARE, UPRIGHT_SIGMA_DEG, aligning, upright
 from tiepoint.placing.anchors import Anchors, known_entries
 from tiepoint.placing.marks import Marks
 from tiepoint.placing.spans import find_spans
@@ -112,7 +111,7 @@ def _gps_alignment(scene: Scene, fixes: Floats, accuracy_m: float | None) -> tup
 
 def _adjusted(scene: Scene, marks: Marks, fixes: Floats, survey: Survey, options: dict[str, Any]) -> Placement:
     """Adjust, judge the measurements by the result, and adjust again until the judgement stands."""
-    pixel_m = viewing_distance(scene) / float(np.median([camera.focal_length for camera in scene.cameras]))
+    pixel_m = scene.viewing_distance / float(np.median([camera.focal_length for camera in scene.cameras]))
     gps = Anchors.at(fixes, survey.gps_accuracy_m, pixel_m)
     control = Anchors.at(marks.positions_in(survey.control), survey.control_accuracy_m, pixel_m)
     expected = marks.positions_in(survey.control | survey.check)
@@ -133,15 +132,13 @@ def _adjusted(scene: Scene, marks: Marks, fixes: Floats, survey: Survey, options
         priors += [span.prior(first_mark) for span in spans]
         ends = [row for span in spans if span.between == "points" for row in span.rows]
         used = agrees & (control.trusted | np.isin(range(len(points)), ends))[marks.point]
-        held: dict[str, Any] = options | {"priors": [*options["priors"], *priors]}
+        measured = [*marks.photo, *(row for span in spans if span.between == "photos" for row in span.rows)]
+        held: dict[str, Any] = options | {"priors": [*options["priors"], *priors], "keyframes": measured}
         # GPS that is coarser than any bending can only place the model, which the similarity has done.
         may_bend = spans or control.trusted.any() or gps.sigmas_m[0] < BENDING_SHARE * _radius(scene.centres)
         iterations = MAX_ITERATIONS if may_bend else 0
-        solved = adjust(
-            with_short_tracks(marks.added_to(scene, points, used)),
-            **held,
-            tolerance=TOLERANCE,
-            max_iterations=iterations,
+        solved = adjust_capture(
+            marks.added_to(scene, points, used), **held, tolerance=TOLERANCE, max_iterations=iterations
         ).scene
         problem = solved, held
         scene = replace(scene, cameras=solved.cameras, cam_from_world=solved.cam_from_world)
@@ -153,7 +150,7 @@ def _adjusted(scene: Scene, marks: Marks, fixes: Floats, survey: Survey, options
         "check", marks.labels, points - marks.positions_in(survey.check), np.ones(len(points), bool)
     )
     warnings = []
-    if control.sigmas_m.max() > BENDING_SHARE * viewing_distance(scene):
+    if control.sigmas_m.max() > BENDING_SHARE * scene.viewing_distance:
         warnings.append(
             f"The control points miss the model by about {control.sigmas_m.max():.2g} m, which is much for this site. "
             "Check their coordinates, and add more to outvote a slip."

@@ -41,7 +41,7 @@ class Marks:
         views = np.array([np.hypot(each.width, each.height) / each.focal_length for each in scene.cameras])
         tolerances = MARK_TOLERANCE_DIAGONALS * views[scene.camera_of_photo[self.photo]]
         starts = np.searchsorted(self.point, np.arange(len(self.labels) + 1))
-        sightings = Sightings(starts, self.photo, self._rays(scene), tolerances, scene.centres)
+        sightings = Sightings(starts, self.photo, self._rays(scene).astype(np.float32), tolerances, scene.centres)
         points, owner = triangulate_tracks(sightings, MIN_ANGLE_DEG)
         return points[::POINTS_PER_TRACK], owner == POINTS_PER_TRACK * self.point
 

@@ -1,13 +1,12 @@
 """Error bars on poses and calibration."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tiepoint.arrays import Floats
-from tiepoint.bundle.adjust import adjust
-from tiepoint.mapping.refinement import with_short_tracks
+from tiepoint.mapping.redundancy import adjust_capture
 from tiepoint.scene.scene import Scene
 
 
@@ -23,8 +22,8 @@ class Uncertainty:
 
     @staticmethod
     def of(scene: Scene, options: dict[str, Any]) -> "Uncertainty":
-        """For a scene that is at its optimum under these keywords of `adjust`."""
-        covariance = adjust(with_short_tracks(scene), **options, max_iterations=0, covariance="cameras").covariance
+        """For a scene that is at its optimum under these keywords of `adjust_capture`."""
+        covariance = adjust_capture(scene, **options, max_iterations=0, covariance="cameras").covariance
         assert covariance and covariance.poses is not None and covariance.centres is not None
         return Uncertainty(
             covariance.gauge,
@@ -38,13 +37,6 @@ class Uncertainty:
     def unknown(scene: Scene) -> "Uncertainty":
         per_photo, cameras = np.full(scene.photo_count, np.nan), [each.params * np.nan for each in scene.cameras]
         return Uncertainty("not computed", cameras, np.full((scene.photo_count, 6, 6), np.nan), per_photo, per_photo)
-
-
-def with_fitted_noise(scene: Scene, options: dict[str, Any]) -> tuple[Scene, dict[str, Any]]:
-    """The same problem with sigmas as large as the residuals say, for true error bars and a true pull of priors."""
-    noise = adjust(with_short_tracks(scene), **options, max_iterations=0).noise
-    sigmas = noise * (np.ones(len(scene.pixels)) if scene.sigmas is None else scene.sigmas)
-    return replace(scene, sigmas=sigmas), options | {"scale": options["scale"] / noise}
 
 
 def _largest_sigmas(covariances: Floats) -> Floats:

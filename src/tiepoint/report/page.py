@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from tiepoint.arrays import Floats
-from tiepoint.placing.alignment import viewing_distance
 from tiepoint.scene.scene import Scene
 
 MAX_SHOWN_POINTS = 100_000
@@ -51,6 +50,6 @@ def _frusta(scene: Scene) -> Floats:
     half_views = np.array([(each.width / 2, each.height / 2, each.focal_length) for each in scene.cameras])
     corners = (half_views / np.linalg.norm(half_views, axis=1, keepdims=True))[scene.camera_of_photo]
     spacing = np.median(np.linalg.norm(np.diff(scene.centres, axis=0), axis=1))
-    depth = min(FRUSTUM_SHARE * viewing_distance(scene), 2 * spacing)
+    depth = min(FRUSTUM_SHARE * scene.viewing_distance, 2 * spacing)
     in_world = depth * (path * corners[:, None]) @ scene.cam_from_world[:, :, :3] + scene.centres[:, None]
     return in_world.reshape(-1, 3)

@@ -106,6 +106,13 @@ class Scene:
     def observations_per_photo(self) -> Integers:
         return np.bincount(self.photo_index, minlength=self.photo_count)
 
+    @property
+    def viewing_distance(self) -> float:
+        """The median distance from a camera to a point that it sees."""
+        rows = np.s_[:: len(self.pixels) // 2000 + 1]
+        sight_lines = self.points[self.point_index[rows]] - self.centres[self.photo_index[rows]]
+        return float(np.median(np.linalg.norm(sight_lines, axis=1)))
+
     def photo_names(self) -> list[str]:
         """The names, or numbers in their place."""
         return self.names or [f"{photo:06d}" for photo in range(self.photo_count)]
@@ -179,7 +186,10 @@ class Scene:
         return replace(self, cam_from_world=poses, points=self.points @ linear.T + shift)
 
     def _select(self, kind: str, chosen: Mask | Integers) -> Self:
-        rows = np.arange(self._count(kind))[chosen]
+        try:
+            rows = np.arange(count := self._count(kind))[chosen]
+        except IndexError as error:
+            raise InputError(f"Choose {kind}s by their indices, or by a mask of {count} booleans: {error}.") from error
         changes = self._rows(kind, rows)
         if name := _REFERENCE_TO.get(kind):
             new_row = np.full(self._count(kind), -1, np.int32)

@@ -3,10 +3,10 @@ from itertools import pairwise
 import numpy as np
 from synthetic import capture
 
+from tiepoint.demo.captures import orbit
 from tiepoint.mapping.points.spread import TRACKS_PER_PAIR, choose_spread
 from tiepoint.mapping.points.tracks import build_tracks, join_matches
 from tiepoint.mapping.view_graph import ViewGraph
-from tiepoint.pipeline.captures import orbit
 
 
 def graph_of(rng, points):

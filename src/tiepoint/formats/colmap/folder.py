@@ -9,18 +9,13 @@ from typing import Any
 
 from tiepoint.errors import InputError
 from tiepoint.files import replacing
+from tiepoint.formats.colmap import MODEL_FILES
 from tiepoint.formats.colmap.binary import binary_files, read_binary
 from tiepoint.formats.colmap.frames import posed_by_frames
 from tiepoint.formats.colmap.model import model_from_scene, scene_from_model
 from tiepoint.formats.colmap.text import read_text_model, text_files
 from tiepoint.parallel import run
 from tiepoint.scene.scene import Scene
-
-# Left beside a new model, any of these would be read in its place or together with it.
-MODEL_FILES = {
-    *(stem + suffix for stem in ("cameras", "images", "points3D", "rigs", "frames") for suffix in (".bin", ".txt")),
-    "points3D.ply",
-}
 
 
 def read_colmap(folder: Path) -> Scene:

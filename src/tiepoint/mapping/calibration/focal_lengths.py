@@ -11,10 +11,11 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.errors import EstimationError
+from tiepoint.estimation.ransac import ransac
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.graphs import best_at_each_node
 from tiepoint.mapping.view_graph import ViewGraph
-from tiepoint.models import Homography, ransac
+from tiepoint.models import Homography
 from tiepoint.parallel import run
 from tiepoint.photos.photo import Photo
 

@@ -77,7 +77,3 @@ def cameras_of_photos(scene: Draft) -> dict[int, Camera]:
         photo: scene.cameras[camera]
         for photo, camera in zip(scene.photo_ids.tolist(), scene.camera_of_photo, strict=True)
     }
-
-
-def typical_depth(scene: Draft) -> float:
-    return float(np.median(np.linalg.norm(scene.points[scene.point_index] - scene.centres[scene.photo_index], axis=1)))

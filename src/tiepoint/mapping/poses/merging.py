@@ -4,11 +4,12 @@ import numpy as np
 
 from tiepoint.arrays import Floats
 from tiepoint.errors import EstimationError
+from tiepoint.estimation.ransac import ransac
 from tiepoint.geometry.graphs import unique_pairs
 from tiepoint.mapping.draft import Draft
-from tiepoint.mapping.points.structure import cameras_of_photos, point_of_keypoint, posed_scene, typical_depth
+from tiepoint.mapping.points.structure import cameras_of_photos, point_of_keypoint, posed_scene
 from tiepoint.mapping.view_graph import ViewGraph
-from tiepoint.models import Similarity, ransac
+from tiepoint.models import Similarity
 
 MIN_SHARED_POINTS, MIN_SHARED_SHARE = 20, 0.3
 TOLERANCE_DEPTHS = 0.03
@@ -30,7 +31,7 @@ def similarity_between(scene: Draft, other: Draft, graph: ViewGraph, seed: int) 
             Similarity(),
             other.points[shared[:, 1]],
             scene.points[shared[:, 0]],
-            threshold=TOLERANCE_DEPTHS * typical_depth(scene),
+            threshold=TOLERANCE_DEPTHS * scene.viewing_distance,
             min_inliers=max(MIN_SHARED_POINTS, int(MIN_SHARED_SHARE * len(shared))),
             seed=seed,
         )

@@ -12,6 +12,7 @@ import numpy as np
 from tiepoint.arrays import Floats, Integers
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.graphs import expand_ranges
+from tiepoint.geometry.rotation import nearest_rotation
 from tiepoint.mapping.keypoints import Keypoints
 from tiepoint.mapping.points.tracks import Tracks
 from tiepoint.scene.matches import MIN_MATCHES
@@ -62,14 +63,13 @@ def _matches_with_farthest(tracks: Tracks, keypoints: Keypoints, photo: int) -> 
 
 
 def _residual_angles(matches: Integers, keypoints: Keypoints, cameras: Mapping[int, Camera], zooms: Floats) -> Floats:
-    """For each zoom, the median angle between matched rays after the best rotation (Kabsch 1976)."""
+    """For each zoom, the median angle between matched rays after the best rotation."""
     rays = [cameras[keypoints.photo[rows[0]]].unproject(keypoints.pixels[rows]) for rows in matches.T]
     zoomed = np.nan_to_num(rays, nan=1.0)[:, None] * zooms[:, None, None] ** [0, 0, 1]
     first, second = zoomed / np.linalg.norm(zoomed, axis=3, keepdims=True)
     weights = np.ones(first.shape[:2])
     for _ in range(2):
-        u, _, vt = np.linalg.svd(first.mT @ (second * weights[..., None]))
-        angles = np.linalg.norm(first @ (u @ vt) - second, axis=2)
+        angles = np.linalg.norm(first @ nearest_rotation(first.mT @ (second * weights[..., None])) - second, axis=2)
         typical = np.median(angles, axis=1)
         weights = angles <= 2 * typical[:, None]
     return typical

@@ -8,7 +8,7 @@ import numpy as np
 from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.geometry.graphs import largest_component, neighbour_sets
 from tiepoint.mapping.draft import Draft
-from tiepoint.mapping.points.structure import cameras_of_photos, posed_scene, typical_depth
+from tiepoint.mapping.points.structure import cameras_of_photos, posed_scene
 from tiepoint.mapping.poses.averaging import average_differences
 from tiepoint.mapping.poses.merging import similarity_between
 from tiepoint.mapping.poses.rotations import average_rotations
@@ -94,6 +94,6 @@ def _common_frames(edges: Integers, second_from_first: Floats, support: Integers
     in_first = np.array(meetings)[..., None]
     in_second = linear @ in_first + second_from_first[:, :3, 3:]
     differences = (world_from_part[edges[:, 0]] @ in_first - world_from_part[edges[:, 1]] @ in_second)[..., 0]
-    depths = np.exp(log_scales[:, 0]) * [typical_depth(part) for part in parts]
+    depths = np.exp(log_scales[:, 0]) * [part.viewing_distance for part in parts]
     shifts = average_differences(edges, differences, SHIFT_SIGMA_DEPTHS * depths[edges[:, 0]], trust)
     return np.concatenate([world_from_part, shifts[..., None]], axis=2)

@@ -8,13 +8,14 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.errors import EstimationError
+from tiepoint.estimation.ransac import ransac
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.graphs import unique_pairs
 from tiepoint.mapping.calibration.focal_lengths import zoomed_camera
 from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.points.structure import point_of_keypoint, posed_scene
 from tiepoint.mapping.view_graph import ViewGraph
-from tiepoint.models import AbsolutePose, ransac
+from tiepoint.models import AbsolutePose
 from tiepoint.parallel import run
 
 MIN_INLIERS, MIN_INLIER_SHARE = 15, 0.25

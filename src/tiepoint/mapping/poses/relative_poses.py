@@ -6,9 +6,10 @@ import numpy as np
 
 from tiepoint.arrays import Floats
 from tiepoint.errors import EstimationError
+from tiepoint.estimation.ransac import ransac
 from tiepoint.geometry.camera import Camera
 from tiepoint.mapping.view_graph import ViewGraph
-from tiepoint.models import RelativePose, ransac
+from tiepoint.models import RelativePose
 from tiepoint.parallel import run
 
 SAMPLED_MATCHES = 150

@@ -1,12 +1,9 @@
-"""The adjuster's unit of work: vectors of eight doubles, and 8×8 tiles of them. Offsets are flat and unchecked."""
+"""The unit of work in fitting and adjusting: vectors of eight doubles, and 8×8 tiles. Offsets are not checked."""
 
 import math
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.extending import intrinsic
 
 from tiepoint.arrays import Floats
 from tiepoint.jit import inlined
@@ -79,41 +76,25 @@ def tile_at(array: Floats, offset: int, stride: int) -> Tile:
     return vectors3(array, offset, stride) + vectors3(array, offset + 3 * stride, stride) + last_two
 
 
-@intrinsic
-def transpose(_: Any, tile: Any) -> Any:
-    """Exchange ever larger blocks across the diagonal: three rounds of shuffles."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        rows, selector = cgutils.unpack_tuple(builder, values[0]), ir.VectorType(ir.IntType(32), LANES)
-        for bit in 1, 2, 4:
-            rows = [
-                builder.shuffle_vector(
-                    rows[row & ~bit],
-                    rows[row | bit],
-                    selector([LANES * bool(column & bit) + (column & ~bit | row & bit) for column in range(LANES)]),
-                )
-                for row in range(LANES)
-            ]
-        return context.make_tuple(builder, signature.return_type, rows)
-
-    return tile(tile), generate
+@inlined
+def lanes(table: Floats, line: int, start: int) -> Vector:
+    """`table[line, start : start + LANES]`."""
+    return load(table, line * table.shape[1] + start, LANES)
 
 
-@intrinsic
-def borrowed(_: Any, value: Any) -> Any:
-    """The same array, or tuple that holds arrays, but free of reference counting, over which threads would contend.
+@inlined
+def lanes3(table: Floats, line: int, start: int) -> tuple[Vector, Vector, Vector]:
+    return lanes(table, line, start), lanes(table, line + 1, start), lanes(table, line + 2, start)
 
-    It is valid for as long as the kernel's caller holds the original.
-    """
 
-    def strip(context: Any, builder: Any, kind: Any, given: Any) -> Any:
-        if isinstance(kind, types.Array):
-            array = context.make_array(kind)(context, builder, given)
-            array.meminfo = cgutils.get_null_value(array.meminfo.type)
-            return array._getvalue()
-        if isinstance(kind, types.BaseTuple):
-            members = zip(kind, cgutils.unpack_tuple(builder, given), strict=True)
-            return context.make_tuple(builder, kind, [strip(context, builder, *member) for member in members])
-        return given
+@inlined
+def put(table: Floats, line: int, start: int, vector: Vector) -> None:
+    store(table, line * table.shape[1] + start, vector)
 
-    return value(value), lambda context, builder, _, values: strip(context, builder, value, values[0])
+
+@inlined
+def put3(table: Floats, line: int, every: int, start: int, vectors: tuple[Vector, Vector, Vector]) -> None:
+    """Write three vectors to lines that lie `every` apart."""
+    put(table, line, start, vectors[0])
+    put(table, line + every, start, vectors[1])
+    put(table, line + 2 * every, start, vectors[2])

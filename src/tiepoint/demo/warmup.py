@@ -8,19 +8,24 @@ import numpy as np
 
 from tiepoint import models
 from tiepoint.bundle.adjust import adjust
+from tiepoint.bundle.pattern import MAX_NODES_TAKEN_AS_DENSE
+from tiepoint.bundle.priors import DistancePrior
 from tiepoint.bundle.solvers import SOLVERS
+from tiepoint.demo.captures import orbit, write_photos
+from tiepoint.demo.renderer import World
+from tiepoint.estimation.fit import fit
+from tiepoint.estimation.ransac import ransac
 from tiepoint.formats.scenes import WRITERS, read_scene, write_scene
 from tiepoint.geometry.camera import Camera
-from tiepoint.pipeline.captures import orbit, write_photos
 from tiepoint.pipeline.exporting import export_model
 from tiepoint.pipeline.job import Stopwatch
 from tiepoint.pipeline.localizing import Localizer
 from tiepoint.pipeline.reconstruction import reconstruct
-from tiepoint.pipeline.renderer import World
 from tiepoint.progress import Progress, silent
 from tiepoint.scene.scene import Scene
 
 CAMERA = Camera("SIMPLE_PINHOLE", 320, 240, [280, 160, 120])
+PHOTO_COUNT = MAX_NODES_TAKEN_AS_DENSE + 2
 
 
 def warm_up(progress: Progress = silent) -> dict[str, float]:
@@ -30,7 +35,7 @@ def warm_up(progress: Progress = silent) -> dict[str, float]:
         scene = _reconstruct(Path(name), progress)
         stopwatch.lap("reconstruct")
         for solver in SOLVERS:
-            adjust(scene, solver=solver, covariance=True)
+            adjust(scene, solver=solver, covariance=True, priors=DistancePrior([[0, 1]], 1.0, 1.0))
         for format in WRITERS.keys() - {"ply"}:
             write_scene(scene, path := Path(name, format), format)
             read_scene(path)
@@ -42,7 +47,7 @@ def warm_up(progress: Progress = silent) -> dict[str, float]:
 
 def _reconstruct(folder: Path, progress: Progress) -> Scene:
     """Returns the scene with pinhole cameras, which every format holds."""
-    names = write_photos(folder / "photos", World(), CAMERA, orbit(6, arc_deg=80))
+    names = write_photos(folder / "photos", World(), CAMERA, orbit(PHOTO_COUNT))
     reconstruct(folder / "photos", folder / "out", progress=progress)
     Localizer(folder / "out").locate(folder / "photos" / names[0])
     return export_model(folder / "out", folder / "export", "splat")
@@ -56,6 +61,8 @@ def _fit(progress: Progress) -> None:
     problems: list[tuple[Any, ...]] = [
         (models.Linear(), points[:, 0], moved[:, 0]),
         (models.Polynomial(2), points[:, 0], moved[:, 0] ** 2),
+        (models.Curve(lambda x, params: x + params, [0]), points[:, 0], moved[:, 0]),
+        (models.Custom(lambda x, y: y - x, lambda shift, x, y: x + shift - y, 1, jit=False), points, moved),
         (models.Line(), flat[:, 1:]),
         (models.Plane(), flat),
         (models.Circle(), flat[:, :2] / np.linalg.norm(flat, axis=1, keepdims=True)),
@@ -72,6 +79,7 @@ def _fit(progress: Progress) -> None:
     ]
     for done, (model, *data) in enumerate(problems, 1):
         noisy = [each + rng.normal(0, 0.01, each.shape) for each in data]
-        models.ransac(model, *noisy)
-        models.fit(model, *noisy, loss="cauchy")
+        noisy[-1][::2] = rng.uniform(-1, 1, noisy[-1][::2].shape) * np.abs(noisy[-1]).max()
+        ransac(model, *noisy)
+        fit(model, *noisy, loss="cauchy")
         progress("Models", done, len(problems))

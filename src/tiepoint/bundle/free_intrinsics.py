@@ -1,4 +1,4 @@
-"""The caller's choices of photos, points and intrinsics, checked and turned into arrays."""
+"""The caller's choice of the intrinsics to free, checked and turned into an array."""
 
 from collections.abc import Collection, Iterable, Sequence
 from functools import cache
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tiepoint.arrays import Integers, Mask
+from tiepoint.arrays import Mask
 from tiepoint.bundle.unknowns import TERMS_OF_DIRECTION, directions_of
 from tiepoint.errors import InputError
 from tiepoint.geometry.camera import PARAM_NAMES, Camera
@@ -16,24 +16,6 @@ DEFAULT_FREE_INTRINSICS = ("focal_length", "distortion")
 _GROUP_OF = {"f": "focal_length", "fx": "focal_length", "fy": "focal_length"} | dict.fromkeys(
     ("cx", "cy"), "principal_point"
 )
-
-
-def rows_of(chosen: Any, count: int, kind: str) -> Integers:
-    """Indices from indices, a mask, or True or False for all or none."""
-    array = np.asarray(chosen)
-    if array.dtype == bool and array.shape in ((), (count,)):
-        return np.flatnonzero(np.broadcast_to(array, count))
-    if array.ndim > 1 or (array.size and array.dtype.kind not in "iu"):
-        raise InputError(f"Choose {kind} by their indices, or by a mask of {count} booleans.")
-    if (outside := (array < 0) | (array >= count)).any():
-        raise InputError(f"There is no number {array[outside][0]} among the {count} {kind}, which are numbered from 0.")
-    return array.astype(np.int64).reshape(-1)
-
-
-def mask_of(chosen: Any, count: int, kind: str) -> Mask:
-    mask = np.zeros(count, bool)
-    mask[rows_of(chosen, count, kind)] = True
-    return mask
 
 
 def free_directions(cameras: Sequence[Camera], free: Names | Sequence[Collection[str]]) -> Mask:

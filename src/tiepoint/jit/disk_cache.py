@@ -1,13 +1,12 @@
-"""How Python becomes machine code: the decorators, and a disk cache that is never stale."""
+"""A disk cache of kernels that is never stale, and whose contents do not depend on the order of compilation."""
 
 import hashlib
-import inspect
 import logging
 import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 from llvmlite.binding import Linkage
@@ -16,82 +15,12 @@ from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
-from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
-from numba.extending import lower_builtin, register_jitable
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-Class = TypeVar("Class", bound=type)
-
-# Fast maths without "nnan" and "ninf", so that tests for NaN and infinity keep their meaning.
-OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"afn", "arcp", "contract", "nsz", "reassoc"}}
-_SOURCE_ROOT = Path(__file__).parents[1]
+_SOURCE_ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (tiepoint[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-_jitable_functions: set[Callable[..., Any]] = set()
 
 
-def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It runs without the GIL and is cached on disk."""
-    dispatcher = numba.njit(nogil=True, pipeline_class=_SelfContainedCompiler, **OPTIONS)(function)
-    if not numba.config.DISABLE_JIT:
-        dispatcher._cache = _SourceKeyedCache(function)
-    return dispatcher
-
-
-def jitable(function: Function) -> Function:
-    """Let kernels call a function, which stays plain Python when Python calls it."""
-    _jitable_functions.add(function)
-    return register_jitable(**OPTIONS)(function)
-
-
-def inlined(function: Function) -> Function:
-    """As `jitable`, but LLVM always merges the function into its callers: for the bodies of hot loops."""
-    _jitable_functions.add(function)
-    return register_jitable(forceinline=True, **OPTIONS)(function)
-
-
-def jitable_methods(cls: Class) -> Class:
-    """Let kernels call the public methods of a NamedTuple class. A method may be marked `inlined`.
-
-    A driver written against such methods is compiled once for each class, hits the disk cache, and also runs
-    as plain Python on any object.
-    """
-    for name, member in vars(cls).items():
-        if inspect.isfunction(member) and not name.startswith("_") and member not in _jitable_functions:
-            jitable(member)
-    return cls
-
-
-@infer_getattr
-class _MethodsOfNamedTuples(AttributeTemplate):
-    key = types.BaseNamedTuple
-
-    def generic_resolve(self, owner: Any, name: str) -> Any:
-        method = getattr(owner.instance_class, name, None)
-        return types.BoundFunction(_method_template(method), owner) if method in _jitable_functions else None
-
-
-@cache
-def _method_template(method: Callable[..., Any]) -> type:
-    """Type and lower `owner.method(...)` as the function call `method(owner, ...)`."""
-
-    class Method(AbstractTemplate):
-        key = (types.BaseNamedTuple, method)
-
-        def generic(self, arguments: Any, keywords: Any) -> Any:
-            function = self.context.resolve_value_type(method)
-            return self.context.resolve_function_type(function, (self.this, *arguments), keywords).as_method()
-
-    @lower_builtin(Method.key, types.VarArg(types.Any))
-    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        function = context.typing_context.resolve_value_type(method)
-        implementation = context.get_function(function, signature)
-        context.add_linking_libs(getattr(implementation, "libs", ()))
-        return implementation(builder, values)
-
-    return Method
-
-
-class _SelfContainedCompiler(Compiler):
+class SelfContainedCompiler(Compiler):
     def compile_extra(self, function: Callable[..., Any]) -> Any:
         self.state.library = _SelfContainedLibrary(self.state.targetctx.codegen(), function.__qualname__)
         self.state.library.enable_object_caching()
@@ -110,7 +39,7 @@ class _SelfContainedLibrary(JITCodeLibrary):
         super()._optimize_final_module()
 
 
-class _SourceKeyedCache(FunctionCache):
+class SourceKeyedCache(FunctionCache):
     """Numba's cache watches the kernel's own file alone; this one watches all source that can end up in it.
 
     Each signature has files of its own, so processes that compile different ones cannot mix up their entries.

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from tiepoint.demo.captures import orbit
 from tiepoint.geometry.pose import centres_of
-from tiepoint.pipeline.captures import orbit
 from tiepoint.placing.georeference import _gps_alignment
 
 

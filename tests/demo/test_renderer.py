@@ -3,8 +3,8 @@ import pytest
 from scipy.ndimage import map_coordinates
 
 import tiepoint as tp
-from tiepoint.pipeline.captures import survey
-from tiepoint.pipeline.renderer import World, render
+from tiepoint.demo.captures import survey
+from tiepoint.demo.renderer import World, render
 
 
 @pytest.mark.parametrize(

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Floats
+from tiepoint.demo.renderer import World, render
 from tiepoint.files import replacing
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.pose import poses_from
 from tiepoint.geometry.rotation import rotations_from_vectors
 from tiepoint.parallel import imap
 from tiepoint.photos.pixels import write_pixels
-from tiepoint.pipeline.renderer import World, render
 from tiepoint.progress import Progress, silent
 
 

@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 
 from tiepoint.arrays import Floats
+from tiepoint.demo.captures import orbit, write_photos
+from tiepoint.demo.renderer import World
 from tiepoint.formats.ledger import locked_folder
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.pose import centres_of
 from tiepoint.geometry.rotation import rotation_angles_deg
-from tiepoint.pipeline.captures import orbit, write_photos
 from tiepoint.pipeline.finished import Reconstruction
 from tiepoint.pipeline.reconstruction import reconstruct
-from tiepoint.pipeline.renderer import World
-from tiepoint.placing.alignment import aligning, viewing_distance
+from tiepoint.placing.alignment import aligning
 from tiepoint.progress import Progress, silent
 from tiepoint.scene.scene import Scene
 
@@ -50,5 +50,5 @@ def compare(scene: Scene, true_poses: dict[str, Floats], true_camera: Camera) ->
         float(np.linalg.norm(scene.centres - centres_of(truth), axis=1).mean()),
         float(rotation_angles_deg(scene.cam_from_world[:, :, :3] @ truth[:, :, :3].mT).mean()),
         float(np.abs(focal_lengths - true_camera.focal_length).mean()),
-        viewing_distance(scene),
+        scene.viewing_distance,
     )

@@ -1,0 +1,104 @@
+"""Adjusting captures that show one place over and over, at a cost that stays linear in the photos.
+
+A track costs the square of its length, and ties every pair of its photos. So long tracks are dealt out into short ones,
+and photos that stand where a keyframe does are only fitted to the keyframes' points.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tiepoint.arrays import Integers
+from tiepoint.bundle.adjust import Adjustment, adjust
+from tiepoint.bundle.covariance import Covariance
+from tiepoint.scene.scene import Scene
+
+MAX_TRACK_LENGTH = 32
+DENSE_TRACK_LENGTH = 64  # that of the average observation, from which on there are keyframes
+NEAR_SHARE, NEAR_DEG = 0.05, 8.0  # of a photo's distance from its points, and in rotation
+MIN_KEYFRAMES_OF_POINT, MIN_COVERED_SHARE = 3, 0.6  # a photo with fewer such points is a keyframe itself
+POINT_STEPS = 2
+
+
+def adjust_capture(scene: Scene, *, share: float = 1.0, keyframes: ArrayLike = (), **options: Any) -> Adjustment:
+    """As `adjust`, with `free_intrinsics` for each camera. A `share` of long tracks' observations steers the poses."""
+    leaders = leading_keyframes(scene, np.asarray(keyframes, int))
+    is_key = (leaders == np.arange(scene.photo_count))[scene.photo_index]
+    led = scene if is_key.all() else scene.select_observations(is_key)
+    result = adjust(with_short_tracks(led, share), **options)
+    if led is scene and len(result.scene.pixels) == len(scene.pixels) and len(result.scene.points) == len(scene.points):
+        return result
+    scene = replace(_with_cameras_of(result.scene, scene), points=result.scene.points[: len(scene.points)])
+    if not is_key.all():
+        is_settled = np.isin(range(len(scene.cameras)), scene.camera_of_photo[leaders])
+        free = [() if settled else names for settled, names in zip(is_settled, options["free_intrinsics"], strict=True)]
+        rows = np.flatnonzero(~is_key & (led.track_lengths >= MIN_KEYFRAMES_OF_POINT)[scene.point_index])
+        on_points: dict[str, Any] = {"free_intrinsics": free, "fixed_points": True}
+        rest = adjust(scene.select_observations(rows), **options | on_points)
+        scene = _with_cameras_of(rest.scene, scene)
+        if result.covariance and rest.covariance:
+            result = replace(result, covariance=_inherited(result.covariance, rest.covariance, leaders))
+    if options.get("max_iterations") != 0:
+        options |= {"fixed_poses": True, "free_intrinsics": (), "max_iterations": POINT_STEPS}
+        scene = adjust(scene, **options).scene
+    return replace(result, scene=scene)
+
+
+def leading_keyframes(scene: Scene, keyframes: Integers) -> Integers:
+    """For each photo, a keyframe with nearly its view: itself if it is one. The given `keyframes` are among them."""
+    photos, lengths = np.arange(scene.photo_count), scene.track_lengths
+    if lengths @ lengths <= DENSE_TRACK_LENGTH * len(scene.pixels):
+        return photos
+    from scipy.spatial import KDTree  # slow to import, and most jobs do without
+
+    centres, rotations = scene.centres, scene.cam_from_world[:, :, :3].reshape(-1, 9)
+    some = np.s_[:: len(scene.pixels) // (50 * scene.photo_count) + 1]
+    seer = scene.photo_index[some]
+    nearness = 1 / np.linalg.norm(scene.points[scene.point_index[some]] - centres[seer], axis=1)
+    distances = np.bincount(seer, minlength=len(photos)) / np.bincount(seer, nearness, len(photos)).clip(1e-300)
+    leaders, tree = np.full(len(photos), -1), KDTree(centres)
+    for photo in photos:
+        if leaders[photo] < 0:
+            near = np.array(tree.query_ball_point(centres[photo], NEAR_SHARE * distances[photo]))
+            is_alike = rotations[near] @ rotations[photo] > 1 + 2 * np.cos(np.radians(NEAR_DEG))
+            leaders[near[is_alike & (leaders[near] < 0)]] = photo
+    leaders[keyframes] = keyframes
+    seen_by = np.bincount(scene.point_index, (leaders == photos)[scene.photo_index], len(lengths))
+    covered = np.bincount(scene.photo_index, (seen_by >= MIN_KEYFRAMES_OF_POINT)[scene.point_index], len(photos))
+    return np.where(covered > MIN_COVERED_SHARE * scene.observations_per_photo, leaders, photos)
+
+
+def with_short_tracks(scene: Scene, share: float = 1.0) -> Scene:
+    """Each long track dealt out, as cards are, to its point and to copies of it that follow the other points.
+
+    Each hand keeps the whole baseline, so the poses lose almost nothing. Only a `share` of each track's hands is kept.
+    """
+    lengths = scene.track_lengths
+    if lengths.max() <= MAX_TRACK_LENGTH:
+        return scene
+    hands = -(-lengths // MAX_TRACK_LENGTH)
+    copies = np.maximum(np.ceil(min(share, 1) * hands).astype(int) - 1, 0)
+    order = np.argsort(scene.point_index, kind="stable")
+    point = scene.point_index[order]
+    hand = (np.arange(len(order)) - (lengths.cumsum() - lengths)[point]) % hands[point]
+    is_kept = hand <= copies[point]
+    point_index = np.where(hand == 0, point, (len(lengths) - 1 + copies.cumsum() - copies)[point] + hand)[is_kept]
+    points = np.concatenate([scene.points, scene.points.repeat(copies, axis=0)])
+    kept = scene.select_observations(order[is_kept])
+    return replace(kept, points=points, point_index=point_index, colours=None, point_ids=None)
+
+
+def _with_cameras_of(source: Scene, scene: Scene) -> Scene:
+    return replace(scene, cameras=source.cameras, cam_from_world=source.cam_from_world)
+
+
+def _inherited(of_keyframes: Covariance, of_rest: Covariance, leaders: Integers) -> Covariance:
+    """Each other photo's own, given the points, plus its keyframe's, which stands for that of the points."""
+    follows = (leaders != np.arange(len(leaders)))[:, None, None]
+    of_photos: dict[str, Any] = {
+        name: getattr(of_keyframes, name)[leaders] + np.where(follows, getattr(of_rest, name), 0)
+        for name in ("poses", "centres")
+    }
+    return Covariance(of_keyframes.gauge, list(map(np.add, of_keyframes.intrinsics, of_rest.intrinsics)), **of_photos)
