@@ -96,4 +96,4 @@ def _solve(columns: Floats, system: Floats, frame_size: float) -> tuple[float, f
         residual = max(system[UNKNOWNS, UNKNOWNS], 0.0)
         spread = residual if pivot == UNKNOWNS - 1 else spread
     variance = residual / INDEPENDENT_SAMPLES * (system[0, UNKNOWNS + 1] + system[1, UNKNOWNS + 2]) / 2
-    return residual / spread if system[6, UNKNOWNS] > 0 else math.inf, variance
+    return residual / spread if system[6, UNKNOWNS] > 0 and variance >= 0 else math.inf, variance

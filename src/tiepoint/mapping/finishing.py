@@ -24,7 +24,7 @@ from tiepoint.scene.scene import Scene
 TOLERANCES = 0.75
 # A very large scene keeps its longest tracks, evenly spread: the rest would add gigabytes and no accuracy.
 MAX_OBSERVATIONS, MIN_OBSERVATIONS_PER_PHOTO = 4_000_000, 1000
-OUTLIER_SIGMAS, MIN_OUTLIER_PX = 8.0, 1.0
+OUTLIER_SIGMAS, MIN_OUTLIER_PX = 6.0, 1.0
 FINAL_TOLERANCE = 1e-5  # the slow bend of a long chain of photos costs next to nothing
 
 

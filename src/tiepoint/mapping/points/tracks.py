@@ -10,7 +10,8 @@ from tiepoint.jit import inlined, kernel
 from tiepoint.mapping.keypoints import Keypoints
 from tiepoint.mapping.view_graph import ViewGraph
 
-PREVIOUS, NEXT, END = 0, 1, -1
+PREVIOUS, NEXT, REFUSED = range(3)  # the links of a keypoint
+END = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,7 @@ def join_matches(keypoints: Keypoints, matches: Integers, ranges: Integers) -> T
     """Join ranges of matches in their order, passing over any that would put two keypoints of a photo in a track."""
     parent = np.arange(len(keypoints.photo), dtype=np.int32)
     sizes = np.ones_like(parent)
-    _join(matches, ranges, keypoints.photo, parent, sizes, np.full((len(parent), 2), END, np.int32))
+    _join(matches, ranges, keypoints.photo, parent, sizes, np.full((len(parent), 3), END, np.int32))
     is_root = (parent == np.arange(len(parent), dtype=np.int32)) & (sizes > 1)
     tracks = Tracks.of_lengths(sizes[is_root], np.empty(sizes[is_root].sum(), np.int32))
     next_entry = np.full(len(parent), -1, np.int32)
@@ -69,12 +70,15 @@ def _join(
                 continue
             if sizes[small] > sizes[large]:
                 one, other, small, large = other, one, large, small
+            if links[small, REFUSED] == large:  # sets only grow, so two that clashed once always will
+                continue
             place = _nearest_before(links, photo, other, photo[one])
             member, clashes = small, photo[place] == photo[one]
             while member != END and not clashes:
                 place = _nearest_before(links, photo, place, photo[member])
                 member, clashes = links[member, NEXT], photo[place] == photo[member]
             if clashes:
+                links[small, REFUSED] = large
                 continue
             member = small
             while member != END:
