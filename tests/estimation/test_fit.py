@@ -186,3 +186,15 @@ def test_many_rows_give_the_same_on_any_number_of_threads(rng):
 def test_bad_input_is_named(arguments, options, message):
     with pytest.raises(tp.InputError, match=message):
         tp.fit(*arguments, **options)
+
+
+@pytest.mark.parametrize("rows", [300, 30_000])
+def test_least_squares_serves_a_curve_that_needs_all_of_x(rng, rows):
+    x, response = np.linspace(0, 5, rows), np.ones(rows // 10) / (rows // 10)
+    background = rng.normal(size=rows)
+    for curve in (
+        lambda x, p: np.convolve(p[0] * np.exp(-p[1] * x), response)[: len(x)],
+        lambda x, p: p[0] * x + p[1] * background,
+    ):
+        fit = tp.fit(tp.models.Curve(curve, [1, 1]), x, curve(x, [3, 0.7]))
+        np.testing.assert_allclose(fit.params, [3, 0.7], rtol=1e-7)

@@ -8,13 +8,22 @@ from tiepoint.bundle.prior_terms import prior_cost
 from tiepoint.bundle.problem import BundleProblem
 from tiepoint.bundle.weighting import total_cost
 from tiepoint.estimation.levenberg_marquardt import INTERRUPTED, Summary, minimise
-from tiepoint.estimation.losses import ABSOLUTE, CAUCHY, GEMAN_MCCLURE, HUBER, SOFT_L1, SQUARED, TUKEY, Loss
+from tiepoint.estimation.losses import (
+    ABSOLUTE,
+    CAUCHY,
+    GEMAN_MCCLURE,
+    HUBER,
+    REDESCENDING,
+    SOFT_L1,
+    SQUARED,
+    TUKEY,
+    Loss,
+)
 from tiepoint.geometry.lens import FX
 
 MIN_INITIAL_DAMPING = 1e-5
 # In standard deviations of one coordinate. Each keeps about 95% efficiency on Gaussian noise in two dimensions.
 SCALE_IN_SIGMAS = {ABSOLUTE: 1.0, HUBER: 1.5, SOFT_L1: 1.5, CAUCHY: 2.55, GEMAN_MCCLURE: 4.1, TUKEY: 5.1}
-REDESCENDING = CAUCHY, GEMAN_MCCLURE, TUKEY
 MIN_SCALE_SHARE = 0.4  # a given scale further below the one that suits the start is approached in stages
 # Priors are weighed against observations of one sigma. A scale far below that would make it cheaper to give up every
 # observation as an outlier than to miss a prior.

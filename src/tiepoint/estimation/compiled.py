@@ -45,6 +45,7 @@ class CompiledModel(NamedTuple):
     residual_size: int
     sample_steps: int = 0  # Gauss-Newton steps that fit a sample, for a model whose solver gives only a start
     block_rows: int = BLOCK_ROWS
+    calls_python: bool = False  # a user's function, which gets one thread
     damping: float = 1e-6  # of the first Levenberg-Marquardt step
     sharpness: float = 0.0  # how much more a close fit counts than a loose one
 

@@ -12,7 +12,7 @@ from tiepoint.estimation.consensus import Search
 from tiepoint.estimation.exploration import explore
 from tiepoint.estimation.inputs import adopted, make_problem
 from tiepoint.estimation.levenberg_marquardt import ITERATION_LIMIT
-from tiepoint.estimation.losses import ABSOLUTE, NO_CUTOFF, SQUARED, Loss, loss_code
+from tiepoint.estimation.losses import ABSOLUTE, NO_CUTOFF, REDESCENDING, SQUARED, Loss, loss_code
 from tiepoint.estimation.model import Model, Verdict
 from tiepoint.estimation.noise import inlier_sigmas, truncated_sigma
 from tiepoint.estimation.posterior import Belief, Descent, descend
@@ -67,7 +67,7 @@ def fit(
             scale = (
                 _SCALE_SIGMAS[code] * (noise or 1) * inlier_sigmas(problem.compiled.residual_size) / inlier_sigmas(1)
             )
-        elif code != SQUARED and start is None and starts:
+        elif code != SQUARED and start is None and starts and not _wins_majority(problem, starts[0], code, scale):
             starts.append(_consensus(problem, starts[0], options._replace(threshold=scale * _INLIER_SCALES[code])))
         belief = weighted_belief = None
         if prior is not None:
@@ -124,6 +124,15 @@ def _plain_noise(problem: Problem, params: Floats) -> float:
     distances, compiled = problem.distances(params), problem.compiled
     sigma = truncated_sigma(distances[np.isfinite(distances)], math.inf, compiled.residual_size, compiled.freedom)
     return sigma if sigma > problem.resolution else problem.resolution
+
+
+def _wins_majority(problem: Problem, params: Floats, code: int, scale: float) -> bool:
+    """Descend in place under a convex loss. If most rows then agree, no search will find a better start."""
+    if code in REDESCENDING:
+        return False
+    _descend(problem, params, Loss(code, scale), None)
+    inliers = int(np.count_nonzero(problem.distances(params) <= scale * _INLIER_SCALES[code]))
+    return 2 * inliers > problem.count + problem.compiled.minimal
 
 
 def _consensus(problem: Problem, start: Floats, options: Search) -> Floats:

@@ -8,6 +8,7 @@ from tiepoint.jit import inlined
 
 LOSSES = ("squared", "absolute", "huber", "soft_l1", "cauchy", "geman_mcclure", "tukey")
 SQUARED, ABSOLUTE, HUBER, SOFT_L1, CAUCHY, GEMAN_MCCLURE, TUKEY = range(len(LOSSES))
+REDESCENDING = CAUCHY, GEMAN_MCCLURE, TUKEY  # they let go of outliers, and so are not convex
 
 # |r| has no derivative at zero, so its weight stops growing below this share of the scale.
 ABSOLUTE_FLOOR = 1e-6

@@ -1,11 +1,14 @@
 """The last refinement of a consensus, and the comparison of two."""
 
+import math
+
 import numpy as np
 
 from tiepoint.arrays import Floats
 from tiepoint.estimation.losses import GEMAN_MCCLURE, SQUARED, Loss
 from tiepoint.estimation.posterior import descend
 from tiepoint.estimation.problem import ROWS_PER_TASK, Problem
+from tiepoint.jit import kernel
 
 _SCALE_THRESHOLDS, _REACH_THRESHOLDS = 0.6, 2.5  # of the robust loss, and of the rows that it sees
 _STEPS, _TOLERANCE = 12, 2e-4
@@ -49,13 +52,8 @@ def shed_lone_supports(problem: Problem, params: Floats, threshold: float) -> No
     for _ in range(_SHEDDING_ROUNDS):
         if near.count * _MAX_LEVERAGE < 4 * problem.compiled.freedom:
             break
-        lines = near.linearised(trial)
-        lines = lines[1:] / (1 + (lines[0] / loss.scale) ** 2)
-        gram = lines @ lines.T
-        gram.flat[:: len(gram) + 1] *= 1 + 1e-10
-        if not gram.diagonal().min() > 0:
-            break
-        is_modest = (np.linalg.inv(gram) @ lines * lines).sum(axis=0) <= _MAX_LEVERAGE
+        _find_leverages(near.linearised(trial), near.data, loss.scale, leverages := np.zeros(near.count))
+        is_modest = ~(leverages > _MAX_LEVERAGE)
         if is_modest.all():
             break
         near = near.subset(np.flatnonzero(is_modest))
@@ -64,3 +62,21 @@ def shed_lone_supports(problem: Problem, params: Floats, threshold: float) -> No
         polish(problem, trial, threshold)
         if (gains(problem, params, threshold) - gains(problem, trial, threshold)).sum() <= _MAX_SHED_ROWS:
             params[:] = trial
+
+
+@kernel
+def _find_leverages(lines: Floats, data: Floats, scale: float, leverages: Floats) -> None:
+    """The diagonal of the weighted hat matrix, by making the lines of derivatives orthonormal in place."""
+    for line in range(1, len(lines)):
+        for row in range(len(leverages)):
+            factor = data[len(data) - 1, row]
+            lines[line, row] *= factor / (1 + (lines[0, row] * factor / scale) ** 2)
+        for earlier in range(1, line + 1):
+            product = 0.0
+            for row in range(len(leverages)):
+                product += lines[line, row] * lines[earlier, row]
+            for row in range(len(leverages) if earlier < line else 0):
+                lines[line, row] -= product * lines[earlier, row]
+        for row in range(len(leverages)):
+            lines[line, row] /= math.sqrt(product + 1e-300)
+            leverages[row] += lines[line, row] ** 2

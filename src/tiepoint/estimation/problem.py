@@ -20,13 +20,12 @@ from tiepoint.parallel import limit_threads, run_ranges
 ROWS_PER_TASK = 1 << 16
 _UNTHREADED = nullcontext()
 _FLAT = 1e-7  # data this much thinner than it is long has lost a dimension
-_SPAN_ROWS = 64  # enough to clear most data
-_SPREAD_ROWS = 256
+_PROBED_ROWS, _SPREAD_ROWS = 64, 256
 _MIN_DRAWS, _DRAW_FLOPS = 20, 300_000_000
 _RESOLUTION = 1e-10  # of the data's spread: smaller residuals are rounding
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # never changed, but a frozen one would add a twentieth to a small fit
 class Problem:
     """A model with the usable rows of its data."""
 
@@ -50,10 +49,19 @@ class Problem:
         """Views of the table, by row."""
         return self.data[: self.split, : self.count].T, self.data[self.split : -1, : self.count].T
 
-    def weights(self) -> Floats:
-        """The rows' relative weights in least squares."""
-        factors = self.data[-1, : self.count]
-        return (factors / factors.max()) ** 2
+    def moments(self, lines: Floats) -> Floats:
+        """The products of each two lines, with an entry for each row, summed with the weights of least squares."""
+        if self.sigma is None:
+            return lines @ lines.T
+        return lines * (self.sigma.min() / self.sigma) ** 2 @ lines.T
+
+    def mean_and_scatter(self) -> tuple[Floats, Floats]:
+        """Of the columns, with the weights of least squares."""
+        lines = self.data[:, : self.count].copy()
+        lines[-1] = 1
+        moments = self.moments(lines)
+        mean = moments[-1, :-1] / moments[-1, -1]
+        return mean, moments[:-1, :-1] - moments[-1, :-1, None] * mean
 
     @cached_property
     def spread(self) -> float:
@@ -80,7 +88,7 @@ class Problem:
     def resolution(self) -> float:
         """The size of residual that rounding explains, also where the data has passed through single precision."""
         centre, scale = self.frame[..., None]
-        values = np.clip(self.columns()[:, :_SPAN_ROWS] * scale + centre, -1e38, 1e38)
+        values = np.clip(self.columns()[:, :_PROBED_ROWS] * scale + centre, -1e38, 1e38)
         slack = 1e-13 * (np.abs(values) + np.abs(centre))
         is_single = (np.abs(values - values.astype(np.float32)) <= slack).all() and (
             np.abs(values - values.round()) > slack
@@ -115,10 +123,10 @@ class Problem:
         return out[: self.count]
 
     def linearised(self, params: Floats) -> Floats:
-        """The residuals and then their derivatives, as `evaluate` lays them out but in the caller's units."""
+        """The residuals and then their derivatives, as `evaluate` gives them."""
         out = np.empty((self.compiled.residual_size * (self.compiled.freedom + 1), self.data.shape[1]))
         _linearise(self.compiled, params, self.data, self.count, out)
-        return (out * self.data[-1])[:, : self.count]
+        return out
 
     def distances(self, params: Floats) -> Floats:
         residuals = self.residuals(params)
@@ -130,7 +138,7 @@ class Problem:
 
     def in_pieces(self, function: Callable[..., Any], *more: Any) -> list[Any]:
         """Call `function(start, stop, *more)` over the rows, on all threads where they are many."""
-        if self.count <= max(ROWS_PER_TASK, self.compiled.block_rows):
+        if self.count <= ROWS_PER_TASK or self.compiled.calls_python:
             return [function(0, self.count, *more)]
         return run_ranges(
             lambda start, stop: function(start * LANES, min(stop * LANES, self.count), *more),
@@ -140,7 +148,8 @@ class Problem:
 
     def moved(self, params: Floats, delta: Floats) -> Floats:
         out = np.empty_like(params)
-        take_step(self.compiled, params, np.concatenate([delta, np.zeros(len(params) - len(delta))]), out)
+        (whole := np.zeros(len(params)))[: len(delta)] = delta
+        take_step(self.compiled, params, whole, out)
         return out
 
     def solutions(self) -> Floats:
@@ -153,21 +162,21 @@ class Problem:
         return (a - self.frame[CENTRE, : self.split]) / self.frame[SCALE, : self.split]
 
     def to_frame(self, first: int, size: int) -> Floats:
-        """The same, as a homogeneous matrix, for these columns of the table."""
-        centre, scale = self.frame[:, first : first + size]
+        """The way into the table's frame for these columns, as a homogeneous matrix."""
         matrix = np.zeros((size + 1, size + 1))
-        matrix.flat[: -1 : size + 2], matrix[:size, size], matrix[size, size] = 1 / scale, -centre / scale, 1.0
+        for row, (centre, scale) in enumerate(self.frame.T[first : first + size].tolist()):
+            matrix[row, row], matrix[row, size] = 1 / scale, -centre / scale
+        matrix[size, size] = 1.0
         return matrix
 
     def check_spans(self) -> None:
         """Raise if the rows cannot determine the model, saying why."""
-        if self.thinned(_SPAN_ROWS)._lack() and (lack := self._lack()):
+        if self.thinned(_SPREAD_ROWS)._lack() and (lack := self._lack()):
             raise EstimationError(f"{self.model.name} is not determined: the {self.count} rows of {lack}.")
 
     def _lack(self) -> str | None:
         for name, (points, needed) in zip(self.model.inputs, self.model.spans(self), strict=False):
-            extents = np.linalg.svd(points - points[0], compute_uv=False)
-            if (rank := int(np.count_nonzero(extents > _FLAT * extents[0]))) < needed:
+            if (rank := _rank(points.T.copy(), needed)) < needed:
                 return f"{name} {self.model.lack(rank, needed)}"
         return None
 
@@ -185,3 +194,28 @@ def _linearise(model: CompiledModel, params: Floats, data: Floats, count: int, o
 @kernel
 def _solve(model: CompiledModel, sample: Floats, solutions: Floats) -> int:
     return call_solve(model.solver, (model.constants, sample, solutions))
+
+
+@kernel
+def _rank(points: Floats, needed: int) -> int:
+    """How many dimensions these columns span, up to `needed`: the way to the farthest is projected out in turn."""
+    (size, count), way, longest = points.shape, np.empty(len(points)), 0.0
+    for rank in range(needed):
+        farthest, reach = 0, 0.0
+        for row in range(count):
+            squared = 0.0
+            for axis in range(size):
+                squared += (points[axis, row] - points[axis, 0]) ** 2
+            farthest, reach = (row, squared) if squared > reach else (farthest, reach)
+        longest = max(longest, reach)
+        if reach <= _FLAT**2 * longest:
+            return rank
+        for axis in range(size):
+            way[axis] = points[axis, farthest] - points[axis, 0]
+        for row in range(1, count):
+            along = 0.0
+            for axis in range(size):
+                along += (points[axis, row] - points[axis, 0]) * way[axis]
+            for axis in range(size):
+                points[axis, row] -= along / reach * way[axis]
+    return needed

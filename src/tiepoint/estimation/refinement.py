@@ -10,7 +10,7 @@ from numba import float64, intp, typeof
 from tiepoint.arrays import Floats
 from tiepoint.estimation.compiled import CompiledModel, call_evaluate
 from tiepoint.estimation.levenberg_marquardt import Summary, minimise
-from tiepoint.estimation.losses import GEMAN_MCCLURE, SQUARED, Loss, rho
+from tiepoint.estimation.losses import SQUARED, Loss, rho
 from tiepoint.estimation.table import FIRST_ROW, new_block, squared_norms, take_step
 from tiepoint.jit import inlined, jitable, jitable_methods, kernel, kernel_with, uncounted
 from tiepoint.jit.intrinsics import TABLE, VECTOR, address_of, caller_of
@@ -35,13 +35,7 @@ def normal_equations(
         call_evaluate(model.evaluator, (model.constants, params, data, first, first + rows, block, True))
         for offset in range(0, rows, LANES):
             store(weights, offset, squared_norms(size, block, offset, lanes(data, len(data) - 1, first + offset)))
-        # RANSAC's own losses are spelt out, so that their loops have no branches and are vectorised.
-        if loss.code == SQUARED:
-            system[0, 0] += _reweigh(SQUARED, loss, weights, rows)
-        elif loss.code == GEMAN_MCCLURE:
-            system[0, 0] += _reweigh(GEMAN_MCCLURE, loss, weights, rows)
-        else:
-            system[0, 0] += _reweigh(loss.code, loss, weights, rows)
+        system[0, 0] += _reweigh(loss, weights, rows)
         for offset in range(rows, whole_vectors(rows)):
             weights[offset] = 0.0
         for offset in range(0, rows, LANES):
@@ -62,13 +56,13 @@ def normal_equations(
                     system[i, k] += total(with_k)
 
 
-@inlined
-def _reweigh(code: int, loss: Loss, squares: Floats, count: int) -> float:
-    """Replace squared residuals by their weights, and return their cost."""
+@kernel_with(_nrt=False)
+def _reweigh(loss: Loss, squares: Floats, count: int) -> float:
+    """Replace squared residuals by their weights, and return their cost. Optimised alone, each loss gets a loop."""
     limit, cost = loss.cutoff * loss.cutoff, 0.0
     for row in range(count):
         inside = squares[row] <= limit
-        value, weight = rho(code, squares[row] if inside else limit, loss.scale)
+        value, weight = rho(loss.code, squares[row] if inside else limit, loss.scale)
         squares[row] = weight if inside else 0.0
         cost += value
     return cost / 2

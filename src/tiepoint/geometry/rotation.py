@@ -64,5 +64,7 @@ def rotation_angles_deg(rotations: Floats) -> Floats:
 def nearest_rotation(matrices: Floats) -> Floats:
     """To one matrix or each of a stack. For Σ target sourceᵀ it is the best `target_from_source` (Kabsch 1976)."""
     left, _, right = np.linalg.svd(matrices)
-    left[..., -1] *= np.sign(np.linalg.det(left @ right))[..., None]
-    return left @ right
+    nearest = left @ right
+    if (is_mirror := np.linalg.det(nearest) < 0).any():
+        nearest -= 2 * is_mirror[..., None, None] * left[..., -1:] * right[..., -1:, :]
+    return nearest

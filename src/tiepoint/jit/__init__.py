@@ -10,19 +10,22 @@ from numba.core import types
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
 from numba.extending import lower_builtin, register_jitable
 
-from tiepoint.jit.disk_cache import SelfContainedCompiler, SourceKeyedCache
+from tiepoint.jit.disk_cache import SourceKeyedCache
+from tiepoint.jit.linking import CalleeCompiler, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Class = TypeVar("Class", bound=type)
 
 # Fast maths without "nnan" and "ninf", so that tests for NaN and infinity keep their meaning.
-OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"afn", "arcp", "contract", "nsz", "reassoc"}}
+_FAST_MATHS = {"afn", "arcp", "contract", "nsz", "reassoc"}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": _FAST_MATHS, "no_cfunc_wrapper": True}
+_OF_CALLEES = _OPTIONS | {"pipeline_class": CalleeCompiler}
 _jitable_functions: set[Callable[..., Any]] = set()
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It runs without the GIL and is cached on disk."""
-    dispatcher = numba.njit(nogil=True, pipeline_class=SelfContainedCompiler, **OPTIONS)(function)
+    dispatcher = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
     if not numba.config.DISABLE_JIT:
         dispatcher._cache = SourceKeyedCache(function)
     return dispatcher
@@ -42,18 +45,18 @@ def kernel_with(**options: bool) -> Callable[[Function], Function]:
 def jitable(function: Function) -> Function:
     """Let kernels call a function, which stays plain Python when Python calls it."""
     _jitable_functions.add(function)
-    return register_jitable(**OPTIONS)(function)
+    return register_jitable(**_OF_CALLEES)(function)
 
 
 def inlined(function: Function) -> Function:
     """As `jitable`, but LLVM always merges the function into its callers: for the bodies of hot loops."""
     _jitable_functions.add(function)
-    return register_jitable(forceinline=True, **OPTIONS)(function)
+    return register_jitable(forceinline=True, **_OF_CALLEES)(function)
 
 
 def uncounted(function: Function) -> Function:
     """As `jitable`, for a function that allocates nothing and is called too often to count references."""
-    return register_jitable(_nrt=False, **OPTIONS)(function)
+    return register_jitable(_nrt=False, **_OF_CALLEES)(function)
 
 
 def jitable_methods(cls: Class) -> Class:

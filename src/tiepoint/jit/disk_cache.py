@@ -1,42 +1,19 @@
-"""A disk cache of kernels that is never stale, and whose contents do not depend on the order of compilation."""
+"""A disk cache of kernels that is never stale."""
 
 import hashlib
 import logging
 import re
-from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
-from llvmlite.binding import Linkage
 from numba.core import types
 from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.core.codegen import JITCodeLibrary
-from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
 
 _SOURCE_ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(r"^from (tiepoint[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
-
-
-class SelfContainedCompiler(Compiler):
-    def compile_extra(self, function: Callable[..., Any]) -> Any:
-        self.state.library = _SelfContainedLibrary(self.state.targetctx.codegen(), function.__qualname__)
-        self.state.library.enable_object_caching()
-        return super().compile_extra(function)
-
-
-class _SelfContainedLibrary(JITCodeLibrary):
-    """A kernel calls its own copies of our functions. Each copy is optimised apart and may round differently, so
-    sharing them would make results depend on which kernels were compiled and which loaded.
-    """
-
-    def _optimize_final_module(self) -> None:
-        for function in self._final_module.functions:
-            if function.linkage == Linkage.linkonce_odr and function.name.startswith("_ZN8tiepoint"):
-                function.linkage = Linkage.internal
-        super()._optimize_final_module()
 
 
 class SourceKeyedCache(FunctionCache):

@@ -16,7 +16,7 @@ from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import UNSCALED
 from tiepoint.jit import kernel, kernel_with
 
-WHOLE_TABLE = 1 << 40  # as a block's rows: a call into Python costs more than any cache miss
+PYTHON_BLOCK_ROWS = 8192  # worth a call, and few enough for NumPy's temporary arrays to stay in the cache
 
 HANDLE, IS_ROUGH = 0, 1  # the first two constants
 

@@ -12,13 +12,22 @@ from tiepoint.arrays import Floats
 from tiepoint.checks import as_numbers
 from tiepoint.errors import InputError
 from tiepoint.estimation.compiled import CompiledModel, add_step, addresses, given_start
+from tiepoint.estimation.inputs import MAX_ROWS
 from tiepoint.estimation.levenberg_marquardt import CONVERGED, minimise
 from tiepoint.estimation.losses import Loss
 from tiepoint.estimation.posterior import Posterior
 from tiepoint.estimation.problem import Problem
-from tiepoint.models.callbacks import WHOLE_TABLE, FreeModel, constants_of, evaluate_in_python, evaluator_of, rows_of
+from tiepoint.models.callbacks import (
+    PYTHON_BLOCK_ROWS,
+    FreeModel,
+    constants_of,
+    evaluate_in_python,
+    evaluator_of,
+    rows_of,
+)
 
 _SAMPLE_STEPS = 12
+_PROBED_ROWS = 64
 _BOLD_ROWS, _BOLD_STEPS, _BOLD_TOLERANCE = 4096, 10, 1e-6
 _CAUTIOUS_STEPS, _CAUTIOUS_TOLERANCE = 2000, 1e-11
 _IN_PLAY = 1e-4  # of the most that a parameter has mattered
@@ -34,7 +43,8 @@ class Curve(FreeModel):
 
     f: Callable[[Floats, Floats], ArrayLike]
     start: ArrayLike
-    row_shape: tuple[int, ...] = ()  # of x; set from the data
+    row_shape: tuple[int, ...] = ()  # of x; this and the next are set from the data
+    takes_blocks: bool = False
 
     inputs = ("x", "y")
     is_regression = True
@@ -46,12 +56,25 @@ class Curve(FreeModel):
             raise InputError("Curve takes a function f(x, params), and a finite start for its parameters.")
 
     def bound_to(self, a: Floats, b: Floats | None) -> "Curve":
-        return replace(self, row_shape=a.shape[-1:] if a.ndim > 1 else ())
+        row_shape = a.shape[-1:] if a.ndim > 1 else ()
+        is_large = a.size > PYTHON_BLOCK_ROWS * math.prod(row_shape)
+        return Curve(self.f, self.start, row_shape, is_large and self._is_pointwise(a.reshape(-1, *row_shape)))
+
+    def _is_pointwise(self, x: Floats) -> bool:
+        """Least squares also serves a function that needs all of x at once, as a convolution does."""
+        params, some = np.multiply(self.start, 1.01) + 0.01, np.s_[:: len(x) // _PROBED_ROWS]
+        try:
+            with np.errstate(all="ignore"):
+                whole, part = (np.asarray(self.f(each.copy(), params.copy()), float) for each in (x, x[some]))
+                return bool(np.ptp(part) > 0 and np.allclose(whole[some], part, rtol=1e-12, atol=0))
+        except Exception:  # a fault of the function's own will show in the fit
+            return False
 
     def compile(self, width_a: int, width_b: int) -> CompiledModel:
         size, constants = np.size(self.start), np.append(constants_of(self), self.start)
         kernels = addresses(given_start, evaluate_in_python, add_step)
-        return CompiledModel(*kernels, constants, -(-size // width_b), size, size, width_b, _SAMPLE_STEPS, WHOLE_TABLE)
+        sizes, rows = (-(-size // width_b), size, size, width_b), PYTHON_BLOCK_ROWS if self.takes_blocks else MAX_ROWS
+        return CompiledModel(*kernels, constants, *sizes, _SAMPLE_STEPS, rows, calls_python=True)
 
     def publish(self, params: Floats, problem: Problem) -> Floats:
         return params.reshape(np.shape(self.start)).copy()
@@ -65,8 +88,8 @@ class Curve(FreeModel):
         start = np.array(self.start).ravel()
         if (undefined := np.count_nonzero(~np.isfinite(problem.residuals(start)))) > 0:
             raise InputError(f"The curve is not finite at its start, for {undefined} rows. Choose another start.")
-        rough = replace(problem.thinned(_BOLD_ROWS), compiled=self.roughly(problem.compiled))
-        bold = Posterior(rough, start.copy(), Loss())
+        some = problem.thinned(_BOLD_ROWS) if self.takes_blocks else problem
+        bold = Posterior(replace(some, compiled=self.roughly(some.compiled)), start.copy(), Loss())
         stop = minimise(bold, _BOLD_STEPS, _BOLD_TOLERANCE, problem.compiled.damping).stop
         if stop == CONVERGED and (bold.system.diagonal()[1:] > _IN_PLAY * bold.scaling).all():
             return bold.params
@@ -88,11 +111,11 @@ class Curve(FreeModel):
     def _inputs(self, data: Floats, start: int, stop: int) -> tuple[Floats, Floats]:
         split = math.prod(self.row_shape)
         x = rows_of(data, 0, split, start, stop).reshape(-1, *self.row_shape)
-        return x, data[split:-1, start:stop].T
+        return x, np.ascontiguousarray(data[split:-1, start:stop].T)
 
     def _residuals(self, params: Floats, inputs: tuple[Floats, Floats]) -> Floats:
         x, y = inputs
-        return np.subtract(y, self._values(params, x, y.shape[1]), order="C")
+        return y - self._values(params, x, y.shape[1])
 
     def _values(self, params: Floats, x: Floats, outputs: int) -> Floats:
         y = as_numbers(self.f(x, params.reshape(self.start.shape)), "f(x)")  # type: ignore[union-attr]

@@ -18,7 +18,7 @@ from tiepoint.errors import EstimationError, InputError
 from tiepoint.estimation.compiled import MAX_SOLUTIONS, CompiledModel, add_step, addresses
 from tiepoint.estimation.problem import Problem
 from tiepoint.models.callbacks import (
-    WHOLE_TABLE,
+    PYTHON_BLOCK_ROWS,
     FreeModel,
     constants_of,
     evaluate_in_python,
@@ -125,7 +125,8 @@ class Custom(FreeModel):
             kernels = _compiled(self.solve, self.residual, self.sample_size, self._shapes)
         found = addresses(*(kernels or (solve_in_python, evaluate_in_python)), add_step)
         sizes = self.sample_size, size, size, self._shapes.residual_size
-        return CompiledModel(*found, constants_of(self), *sizes, 0, _COMPILED_BLOCK_ROWS if kernels else WHOLE_TABLE)
+        block_rows = _COMPILED_BLOCK_ROWS if kernels else PYTHON_BLOCK_ROWS
+        return CompiledModel(*found, constants_of(self), *sizes, block_rows=block_rows, calls_python=not kernels)
 
     def publish(self, params: Floats, problem: Problem) -> Floats:
         return params.reshape(self._shapes.params).copy()

@@ -36,11 +36,13 @@ class _Flat(Model):
         return CompiledModel(*addresses(solve, evaluate, step), NO_CONSTANTS, width_a, 4, width_a, 1)
 
     def make_canonical(self, params: Floats) -> None:
-        params *= math.copysign(1, params[np.abs(params[:3]).argmax()])
+        if max(params[:3].tolist(), key=abs) < 0:
+            params *= -1
 
     def publish(self, params: Floats, problem: Problem) -> Floats:
-        normal = params[: problem.split]
-        return np.append(normal, params[3] * problem.frame[SCALE, 0] - normal @ problem.frame[CENTRE])
+        flat = params[: problem.split + 1].copy()
+        flat[-1] = params[3] * problem.frame[SCALE, 0] - flat[:-1].dot(problem.frame[CENTRE])
+        return flat
 
     def adopt(self, params: Floats, problem: Problem) -> Floats:
         flat = np.zeros(4)
@@ -56,10 +58,8 @@ class _Flat(Model):
 
     def least_squares_start(self, problem: Problem) -> Floats:
         """The axis of least scatter, through the mean."""
-        points, weights, flat = problem.inputs()[0].T, problem.weights(), np.zeros(4)
-        weighted = points * weights
-        mean = weighted.sum(axis=1) / weights.sum()
-        normal = np.linalg.eigh(weighted @ points.T / weights.sum() - np.outer(mean, mean))[1][:, 0]
+        (mean, scatter), flat = problem.mean_and_scatter(), np.zeros(4)
+        normal = np.linalg.eigh(scatter)[1][:, 0]
         flat[: problem.split], flat[3] = normal, -normal @ mean
         return flat
 

@@ -17,6 +17,9 @@ from tiepoint.models.small_algebra import MIN_SINE, matrix_of, set_matrix
 from tiepoint.models.transform import Transform, into_frame, out_of_frame
 from tiepoint.simd import splat
 
+# A match's two equations in the nine entries, from its source (x, y, 1) and its products with the target's x and y.
+_EQUATIONS = np.kron([[[1, 0, 0], [0, 0, 0], [0, -1, 0]], [[0, 0, 0], [1, 0, 0], [0, 0, -1]]], np.eye(3))
+
 
 @dataclass(frozen=True)
 class Homography(ImageMatches, Transform):
@@ -42,10 +45,11 @@ class Homography(ImageMatches, Transform):
     def least_squares_start(self, problem: Problem) -> Floats:
         """The direct linear transformation (Hartley and Zisserman, section 4.1)."""
         problem.check_spans()
-        source, target = problem.inputs()
-        points = np.column_stack([source, np.ones(problem.count)])
-        lines = [np.hstack([points * (axis == 0), points * axis, -points * target[:, [axis]]]) for axis in (0, 1)]
-        return np.linalg.eigh(sum(each.T * problem.weights() @ each for each in lines))[1][:, 0].copy()
+        columns, lines = problem.columns(), np.empty((3, 3, problem.count))
+        lines[0, :2], lines[0, 2] = columns[:2], 1
+        np.multiply(lines[0], columns[2:, None], out=lines[1:])
+        moments = problem.moments(lines.reshape(9, -1))
+        return np.linalg.eigh((_EQUATIONS @ moments @ _EQUATIONS.mT).sum(axis=0))[1][:, 0].copy()
 
     def spans(self, problem: Problem) -> list[tuple[Floats, int]]:
         return [(points, 2) for points in problem.inputs()]

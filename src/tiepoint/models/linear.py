@@ -11,8 +11,10 @@ from tiepoint.estimation.compiled import CompiledModel, add_step, addresses, giv
 from tiepoint.estimation.model import Model
 from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import CENTRE, EACH_COLUMN, SCALE
+from tiepoint.geometry.algebra import dot, inverse, multiply
 from tiepoint.jit import kernel
 from tiepoint.lanes import LANES, lanes, put
+from tiepoint.models.small_algebra import set_vector, simplex_of
 from tiepoint.models.transform import Transform, into_frame, out_of_frame
 from tiepoint.simd import splat
 
@@ -64,7 +66,13 @@ class Linear(_Regression):
     """
 
     def compile(self, width_a: int, width_b: int) -> CompiledModel:
-        return _compile_affine(width_a, width_b)
+        if (size := (width_a + 1) * width_b) > MAX_PARAMS:
+            raise InputError(
+                f"A linear model may have {MAX_PARAMS} parameters, not {size}. Is each row one observation?"
+            )
+        constants, kernels = np.zeros(1 + size), addresses(given_start, evaluate, add_step)
+        constants[0] = width_a
+        return CompiledModel(*kernels, constants, width_a + 1, size, size, width_b, sample_steps=1, damping=_NO_DAMPING)
 
     def design(self, x: Floats) -> Floats:
         return np.column_stack([x, np.ones(len(x))])
@@ -94,17 +102,8 @@ class Polynomial(_Regression):
             raise InputError(f"A polynomial's degree may be at most {MAX_DEGREE}, not {self.degree}.")
 
     def compile(self, width_a: int, width_b: int) -> CompiledModel:
-        size = self.degree + 1
-        return CompiledModel(
-            *addresses(given_start, evaluate_powers, add_step),
-            np.zeros(size),
-            size,
-            size,
-            size,
-            1,
-            1,
-            damping=_NO_DAMPING,
-        )
+        size, kernels = self.degree + 1, addresses(given_start, evaluate_powers, add_step)
+        return CompiledModel(*kernels, np.zeros(size), size, size, size, 1, sample_steps=1, damping=_NO_DAMPING)
 
     def design(self, x: Floats) -> Floats:
         return np.vander(x[:, 0], self.degree + 1)
@@ -134,7 +133,10 @@ class Affine(Transform):
     widths = ((2, 2), (3, 3))
 
     def compile(self, width_a: int, width_b: int) -> CompiledModel:
-        return _compile_affine(width_a, width_b)
+        size, kernels = (width_a + 1) * width_a, addresses(solve_affine, evaluate, add_step)
+        return CompiledModel(
+            *kernels, np.array([width_a], float), width_a + 1, size, size, width_a, damping=_NO_DAMPING
+        )
 
     def publish(self, params: Floats, problem: Problem) -> Floats:
         matrix = np.eye(problem.split + 1)
@@ -152,15 +154,17 @@ class Affine(Transform):
         return [(problem.inputs()[0], problem.split), (problem.inputs()[1], 1)]
 
 
-def _compile_affine(inputs: int, outputs: int) -> CompiledModel:
-    size = (inputs + 1) * outputs
-    if size > MAX_PARAMS:
-        raise InputError(f"A linear model may have {MAX_PARAMS} parameters, not {size}. Is each row one observation?")
-    constants = np.zeros(1 + size)
-    constants[0] = inputs
-    return CompiledModel(
-        *addresses(given_start, evaluate, add_step), constants, inputs + 1, size, size, outputs, 1, damping=_NO_DAMPING
-    )
+@kernel
+def solve_affine(constants: Floats, sample: Floats, solutions: Floats) -> int:
+    size = int(constants[0])
+    first, edges, is_sound = simplex_of(sample, size)
+    for output in range(size):
+        target, at = sample[size + output], output * (size + 1)
+        rises = target[1] - target[0], target[2] - target[0], target[3] - target[0] if size == 3 else 0.0
+        slopes = multiply(inverse(edges), rises)
+        set_vector(solutions[0], at, slopes)
+        solutions[0, at + size] = target[0] - dot(slopes, first)
+    return 1 if is_sound else 0
 
 
 @kernel

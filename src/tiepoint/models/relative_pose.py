@@ -19,21 +19,20 @@ from tiepoint.geometry.algebra import (
     add,
     cross,
     dot,
-    inverse,
     multiply,
     multiply_transposed,
     normalised,
     scaled,
-    subtract,
 )
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.rotation import nearest_rotation
 from tiepoint.jit import kernel
 from tiepoint.lanes import LANES, lanes3, put, put3
 from tiepoint.models.calibrated import PoseModel, check_cameras, pose_matrix, ray_table
+from tiepoint.models.degenerate_motion import fit_plane, fit_turn, other_pose_of_plane
 from tiepoint.models.five_point import MAX_DIVERGENCE_RAD, RAY1, RAY2, solve
 from tiepoint.models.image_matches import EPIPOLAR_SHARPNESS
-from tiepoint.models.small_algebra import matrix_of, perpendiculars, point_at, set_matrix, set_vector, turned, vector_at
+from tiepoint.models.small_algebra import matrix_of, perpendiculars, set_matrix, set_vector, turned, vector_at
 from tiepoint.simd import sqrt, where
 
 NO_PARALLAX = "The cameras share one centre as far as the matches show, so the direction of translation is arbitrary."
@@ -42,6 +41,7 @@ _PLANAR_SHARE = 0.7  # a plane that holds this share of the inliers may have mis
 _DISTANT_SHARE = 0.95  # with this share at infinity, the rest may be wrong matches
 _PARALLAX_THRESHOLDS = 2.0  # parallax below this many thresholds may be noise
 _DISTINCT_RAD = 0.02
+_JUDGED_ROWS = 512
 _DECISIVE_SIGMAS = 2.5
 _LENIENT = np.array([MAX_DIVERGENCE_RAD])  # the one constant: how far rays may diverge
 
@@ -82,19 +82,17 @@ class RelativePose(PoseModel):
     def reconsider(self, problem: Problem, params: Floats, options: Search) -> Verdict:
         """A plane is explained by two poses (Longuet-Higgins 1986); only points behind the cameras tell them apart."""
         shed_lone_supports(problem, params, options.threshold)
-        distances, plane = problem.distances(params), np.zeros(3)
+        inliers = np.flatnonzero(problem.distances(params) <= options.threshold)
+        some, at_infinity = inliers[:: 1 + len(inliers) // _JUDGED_ROWS].copy(), params.copy()
         tolerance_rad = _PARALLAX_THRESHOLDS * options.threshold / problem.unit / self.camera2.focal_length
-        if not _fit_plane(params, problem.data, distances, options.threshold, tolerance_rad, plane) >= _PLANAR_SHARE:
+        plane, planar_share = fit_plane(params, problem.data, some, tolerance_rad)
+        if planar_share < _PLANAR_SHARE:
             return Verdict(params)
-        rays1, rays2 = (rays[distances <= options.threshold, :3] for rays in problem.inputs())
-        rays1, rays2 = (rays / np.linalg.norm(rays, axis=1, keepdims=True) for rays in (rays1, rays2))
-        rotation = _rotation_of_distant(params[:9].reshape(3, 3), rays1, rays2, tolerance_rad)
-        if rotation is not None:
-            at_infinity = np.append(rotation, params[9:])
+        if fit_turn(at_infinity, problem.data, some, tolerance_rad) >= _DISTANT_SHARE:
             kept = np.count_nonzero(problem.distances(at_infinity) <= options.threshold)
-            return Verdict(at_infinity if kept >= _DISTANT_SHARE * len(rays1) else params, NO_PARALLAX)
-        other = _other_pose_of_plane(params, plane, rays1.sum(axis=0))
-        if not np.isfinite(other).all():
+            return Verdict(at_infinity if kept >= _DISTANT_SHARE * len(inliers) else params, NO_PARALLAX)
+        other = other_pose_of_plane(params, plane, problem.data[RAY1 : RAY1 + 3, some].sum(axis=1).tolist())
+        if other is None:
             return Verdict(params)
         polish(problem, other, options.threshold)
         if np.abs(other - params).max() < _DISTINCT_RAD:
@@ -104,53 +102,6 @@ class RelativePose(PoseModel):
         best, second = (params, other) if lead.sum() >= 0 else (other, params)
         is_decided = abs(lead.sum()) > _DECISIVE_SIGMAS * math.sqrt(lead @ lead) + 1e-6
         return Verdict(best) if is_decided else Verdict(best, ONE_PLANE, (second,))
-
-
-def _rotation_of_distant(rotation: Floats, rays1: Floats, rays2: Floats, tolerance_rad: float) -> Floats | None:
-    """The rotation that alone explains nearly all the matches, if there is one."""
-    for _ in range(4):
-        misses = np.linalg.norm(rays1 @ rotation.T - rays2, axis=1) / tolerance_rad
-        rotation = nearest_rotation(rays2.T / (1 + misses**2) @ rays1)
-    return rotation if np.mean(misses < 1) >= _DISTANT_SHARE else None
-
-
-def _other_pose_of_plane(params: Floats, plane: Floats, view: Floats) -> Floats:
-    """The second way to write the homography R + t planeᵀ, with its plane ahead along the ray `view`."""
-    rotation, direction = params[:9].reshape(3, 3), params[9:]
-    homography = rotation + np.outer(direction, plane)
-    # The homography keeps lengths within two planes through the origin; either may be parallel to the scene's.
-    normal = 2 * rotation.T @ direction + plane
-    first, second = (np.array(each) for each in perpendiculars(normal / np.linalg.norm(normal)))
-    images = homography @ first, homography @ second
-    other = np.column_stack([*images, np.cross(*images)]) @ np.array([first, second, np.cross(first, second)])
-    translation = (homography - other) @ normal * np.sign(normal @ view)
-    return np.append(other, translation / (np.linalg.norm(translation) or np.nan))
-
-
-@kernel
-def _fit_plane(
-    params: Floats, data: Floats, distances: Floats, threshold: float, tolerance_rad: float, plane: Floats
-) -> float:
-    """Fit inverse depth = plane · ray to the inliers. Return the share of them on that plane."""
-    rotation, direction, zero = matrix_of(params), vector_at(params, 9), (0.0, 0.0, 0.0)
-    inliers = coplanar = 0.0
-    for attempt in range(5):
-        xx = xy = xz = right = zero
-        inliers = coplanar = 0.0
-        for row in range(0, len(distances), 1 + len(distances) // 512):
-            if distances[row] <= threshold:
-                ray, ray2 = normalised(point_at(data, RAY1, row)), normalised(point_at(data, RAY2, row))
-                parallax, lever = cross(multiply(rotation, ray), ray2), cross(ray2, direction)
-                miss = subtract(parallax, scaled(lever, dot(vector_at(plane, 0), ray)))
-                ratio = dot(miss, miss) / tolerance_rad**2
-                inliers, coplanar = inliers + 1, coplanar + (ratio < 1)
-                weighted = scaled(ray, 1 / (1 + ratio) if attempt else 1.0)
-                right = add(right, scaled(weighted, dot(lever, parallax)))
-                weighted = scaled(weighted, dot(lever, lever))
-                xx, xy = add(xx, scaled(weighted, ray[0])), add(xy, scaled(weighted, ray[1]))
-                xz = add(xz, scaled(weighted, ray[2]))
-        set_vector(plane, 0, multiply(inverse((xx, xy, xz)), right))
-    return coplanar / inliers
 
 
 @kernel

@@ -60,14 +60,10 @@ class Similarity(Transform):
 
     def least_squares_start(self, problem: Problem) -> Floats:
         """Umeyama (1991)."""
-        (source, target), weights = problem.inputs(), problem.weights()
-        source_mean, target_mean = weights @ source / weights.sum(), weights @ target / weights.sum()
-        source = source - source_mean
-        weighted = source * weights[:, None]
-        moments = target.T @ weighted
-        rotation = nearest_rotation(moments)
-        scale = np.vdot(rotation, moments) / (np.einsum("ij,ij", source, weighted) or 1) if self.has_scale else 1.0
-        return self._packed(rotation, scale, target_mean - scale * rotation @ source_mean)
+        (mean, scatter), size = problem.mean_and_scatter(), problem.split
+        rotation = nearest_rotation(moments := scatter[size:, :size])
+        scale = np.vdot(rotation, moments) / (scatter[:size, :size].trace() or 1) if self.has_scale else 1.0
+        return self._packed(rotation, scale, mean[size:] - scale * rotation @ mean[:size])
 
     def _packed(self, rotation: Floats, scale: float, translation: Floats) -> Floats:
         packed, size = np.eye(4, 3), len(rotation)

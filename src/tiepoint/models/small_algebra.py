@@ -9,10 +9,12 @@ from tiepoint.geometry.algebra import (
     add,
     cofactors,
     cross,
+    determinant,
     dot,
     normalised,
     product,
     scaled,
+    subtract,
     transposed,
 )
 from tiepoint.geometry.rotation import rotation_from_vector
@@ -37,6 +39,20 @@ def corner_of(sample: Floats, column: int, size: int) -> tuple[Vector3, Vector3,
         return ((x[0] + x[1]) / 2, (y[0] + y[1]) / 2, 0.0), (x[1] - x[0], y[1] - y[0], 0.0), (0.0, 0.0, 1.0)
     centre = scaled((x[0] + x[1] + x[2], y[0] + y[1] + y[2], z[0] + z[1] + z[2]), 1 / 3)
     return centre, (x[1] - x[0], y[1] - y[0], z[1] - z[0]), (x[2] - x[0], y[2] - y[0], z[2] - z[0])
+
+
+@inlined
+def simplex_of(sample: Floats, size: int) -> tuple[Vector3, Matrix3, bool]:
+    """A triangle's or tetrahedron's first point, its edges from there (in the plane, then z), and if they span."""
+    first = _spatial_point(sample, size, 0)
+    a, b = subtract(_spatial_point(sample, size, 1), first), subtract(_spatial_point(sample, size, 2), first)
+    c = subtract(point_at(sample, 0, 3), first) if size == 3 else (0.0, 0.0, 1.0)
+    return first, (a, b, c), determinant((a, b, c)) ** 2 > MIN_SINE**2 * dot(a, a) * dot(b, b) * dot(c, c)
+
+
+@inlined
+def _spatial_point(sample: Floats, size: int, row: int) -> Vector3:
+    return sample[0, row], sample[1, row], sample[2, row] if size == 3 else 0.0
 
 
 @inlined

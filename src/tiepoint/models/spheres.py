@@ -10,10 +10,10 @@ from tiepoint.estimation.compiled import CompiledModel, add_step, addresses
 from tiepoint.estimation.model import NO_CONSTANTS, Model
 from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import CENTRE, SCALE
-from tiepoint.geometry.algebra import Vector3, add, determinant, dot, inverse, multiply, scaled, subtract
-from tiepoint.jit import inlined, kernel
+from tiepoint.geometry.algebra import add, dot, inverse, multiply, scaled, subtract
+from tiepoint.jit import kernel
 from tiepoint.lanes import LANES, put
-from tiepoint.models.small_algebra import MIN_SINE, set_vector, spatial_lanes
+from tiepoint.models.small_algebra import set_vector, simplex_of, spatial_lanes
 from tiepoint.simd import splat, sqrt
 
 
@@ -63,19 +63,13 @@ class Sphere(_Round):
 @kernel
 def solve(constants: Floats, sample: Floats, solutions: Floats) -> int:
     """The centre lies on the bisector of each chord from the first point."""
-    size, first = len(sample) - 1, _point(sample, 0)
-    last = subtract(_point(sample, 3), first) if size == 3 else (0.0, 0.0, 1.0)
-    chords = subtract(_point(sample, 1), first), subtract(_point(sample, 2), first), last
-    squares = dot(chords[0], chords[0]), dot(chords[1], chords[1]), dot(last, last)
-    to_centre = multiply(inverse(chords), scaled((squares[0], squares[1], squares[2] * (size - 2)), 0.5))
+    size = len(sample) - 1
+    first, chords, is_sound = simplex_of(sample, size)
+    squares = dot(chords[0], chords[0]), dot(chords[1], chords[1]), dot(chords[2], chords[2]) * (size - 2)
+    to_centre = multiply(inverse(chords), scaled(squares, 0.5))
     set_vector(solutions[0], 0, add(first, to_centre))
     solutions[0, size] = math.sqrt(dot(to_centre, to_centre))
-    return 1 if determinant(chords) ** 2 > MIN_SINE**2 * squares[0] * squares[1] * squares[2] else 0
-
-
-@inlined
-def _point(sample: Floats, row: int) -> Vector3:
-    return sample[0, row], sample[1, row], sample[2, row] if len(sample) == 4 else 0.0
+    return 1 if is_sound else 0
 
 
 @kernel
