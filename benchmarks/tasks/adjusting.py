@@ -1,5 +1,6 @@
 """The adjuster with each camera model, loss, prior and covariance, and what else is done to a scene."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -66,8 +67,8 @@ def scene_methods(scene: tp.Scene) -> Iterator[Task]:
     yield Task("unproject", partial(camera.unproject, scene.pixels), "COLMAP", unproject)
     yield Task("Scene", partial(replace, scene))
     yield Task("reprojection_errors", scene.reprojection_errors, "COLMAP", model.update_point_3d_errors)
-    moved = partial(model.transform, pycolmap.Sim3d())
-    yield Task("transformed", partial(scene.transformed, np.eye(3, 4)), "COLMAP", moved)
+    moved = partial(scene.transformed, np.eye(3, 4))
+    yield Task("transformed", moved, "COLMAP", lambda: copy.copy(model).transform(pycolmap.Sim3d()))
     yield Task("select_photos and pruned", lambda: scene.select_photos(np.arange(scene.photo_count // 2)).pruned())
     tracks = {name: getattr(scene, name) for name in ("photo_index", "point_index", "pixels")}
     poses = {name: getattr(scene, name) for name in ("cameras", "camera_of_photo", "cam_from_world")}

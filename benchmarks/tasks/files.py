@@ -13,7 +13,7 @@ from made_scenes import street
 import tiepoint as tp
 from tasks import Task
 from tiepoint.formats.control import read_control
-from tiepoint.formats.tables import read_table
+from tiepoint.formats.tables.reading import read_table
 
 SIZES, UNIT = (20, 400), "photos"
 POINTS_PER_PHOTO, MARKS_PER_PHOTO, SHEET_ROWS_PER_PHOTO = 400, 5, 40
@@ -46,7 +46,8 @@ def tasks(photos: int, work: Path) -> Iterator[Task]:
         ("CSV with decimal commas", table, {"sep": ";", "decimal": ","}),
     ):
         content.to_csv(path := work / f"{name}.csv", index=False, **layout)
-        yield Task(f"read {name}", partial(read_table, path), "pandas", partial(pd.read_csv, path, **layout))
+        to_the_last_digit = partial(pd.read_csv, path, float_precision="round_trip", **layout)
+        yield Task(f"read {name}", partial(read_table, path), "pandas", to_the_last_digit)
     table[: photos * SHEET_ROWS_PER_PHOTO].to_excel(path := work / "table.xlsx", index=False)
     yield Task("read xlsx", partial(read_table, path), "pandas", partial(pd.read_excel, path))
     marks = np.random.default_rng(0).uniform(0, 1000, (photos * MARKS_PER_PHOTO, 5))

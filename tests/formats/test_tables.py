@@ -5,7 +5,8 @@ import openpyxl
 import pytest
 
 import tiepoint as tp
-from tiepoint.formats.tables import read_table
+from tiepoint.formats.tables import reading
+from tiepoint.formats.tables.reading import read_table
 
 EXPECTED = [[1.5, -2], [1234.25, 0.04], [5, 6]]
 
@@ -96,3 +97,32 @@ def test_workbooks_and_packed_files(tmp_path):
     assert read_table(tmp_path / "two.xlsx", sheet="Data").lines.tolist() == [4, 5, 6]
     (tmp_path / "t.csv.gz").write_bytes(gzip.compress(b"1,2\n3,4\n"))
     assert read_table(tmp_path / "t.csv.gz").values([1, 0]).tolist() == [[2, 1], [4, 3]]
+
+
+@pytest.mark.parametrize("label_at", [None, 0, 2])
+@pytest.mark.parametrize(("separator", "mark"), [(",", "."), (";", ","), ("\t", ","), (" ", "."), (" ", ",")])
+def test_a_long_file_is_read_as_cell_by_cell_whatever_comes_late(rng, tmp_path, monkeypatch, label_at, separator, mark):
+    def line(x, y, label="p"):
+        cells = [x, y] if label_at is None else [label, x, y] if label_at == 0 else [x, y, label]
+        return separator.join(cells).replace(".", mark)
+
+    def outcome():
+        try:
+            table = read_table(path)
+        except tp.InputError as error:
+            return str(error)
+        return table.names, table.columns, table.faults, table.lines
+
+    body, path = (
+        [line("x", "y", "id"), *(line(f"{x:.2f}", f"{y:.4f}") for x, y in rng.normal(0, 9, (250, 2)))],
+        tmp_path / "t",
+    )
+    oddities = "", line("", ""), line("1", ""), line("1", "NA"), line("1", "2", "# old"), "# " + line("1", "2"), body[0]
+    oddities += line("1", "2", "Total"), line("1", "2") + separator + "3", line('"1"', "2", f'"a{separator}b"'), "End"
+    oddities += line("nan", "nan"), line("1", "7_0"), line("1", "2", "#7"), line("1", "2").replace("1", "1.234")
+    for late in [[], *([each] for each in oddities), *([each, line("1", "2")] for each in oddities)]:
+        path.write_text("\n".join(body + late) + "\n")
+        quick = outcome()
+        with monkeypatch.context() as patch:
+            patch.setattr(reading, "_tidy_table", lambda *_: float("not tidy"))
+            np.testing.assert_equal(quick, outcome(), err_msg=str(late))

@@ -9,7 +9,7 @@ from tiepoint import models
 from tiepoint.arrays import Floats
 from tiepoint.errors import InputError
 from tiepoint.estimation.model import Model
-from tiepoint.formats.tables import Table
+from tiepoint.formats.tables.layout import Table
 
 _USUAL_NAMES = ("x1 y1 z1 x2 y2 z2", "x1 y1 x2 y2", "u v x y z", "x y z", "x y")
 _COUNTER = re.compile(r"|#|id|idx|index|no\.?|nr\.?|row|label|(point|sample|row)[ _]?(id|no\.?)?|unnamed: 0")

@@ -10,7 +10,7 @@ from tiepoint.cli.output import show, warn
 from tiepoint.errors import InputError
 from tiepoint.estimation.result import Fit
 from tiepoint.files import replacing
-from tiepoint.formats.tables import Table
+from tiepoint.formats.tables.layout import Table
 
 
 def check_outputs(table: Path, plot: Path | None, inliers: Path | None) -> None:

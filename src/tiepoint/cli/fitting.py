@@ -56,7 +56,7 @@ def fit(
     from tiepoint.cli.fit_output import check_outputs, show_fits
     from tiepoint.estimation.fit import fit as fit_model
     from tiepoint.estimation.prior import Prior
-    from tiepoint.formats.tables import read_table
+    from tiepoint.formats.tables.reading import read_table
 
     check_outputs(table, plot, inliers)
     if (prior_mean is None) != (prior_sigma is None):
@@ -99,7 +99,7 @@ def ransac(
     from tiepoint.cli.fit_output import check_outputs, show_fits
     from tiepoint.estimation.ransac import ransac as find_one
     from tiepoint.estimation.several import ransac_all
-    from tiepoint.formats.tables import read_table
+    from tiepoint.formats.tables.reading import read_table
 
     check_outputs(table, plot, inliers)
     chosen = make_model(model, degree, camera or [], formula, start)

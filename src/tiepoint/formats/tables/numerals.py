@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 MISSING = frozenset({"", "-", "--", "–", "—", ".", "?", "na", "n/a", "n.a.", "nan", "null", "none", "<na>"})
 
@@ -16,9 +17,11 @@ _FORMS = {
     )
     for mark, group in (".,", ",.")
 }
+_AS_FLOAT = {".": str.maketrans("", "", ",' "), ",": str.maketrans(",", ".", ".' ")}
 
 
-def readings(cell: str) -> dict[str, float]:
+@lru_cache(4096)  # the rows from which a layout is judged are read several times
+def readings(cell: str) -> Mapping[str, float]:
     """The cell's value under each decimal mark that makes sense of it. Both do for 12, and for 1,234."""
     text = cell.translate(_PLAIN)
     if text.lower().lstrip("+-") in ("inf", "infinity"):
@@ -26,7 +29,7 @@ def readings(cell: str) -> dict[str, float]:
     values = {}
     for mark, form in _FORMS.items():
         if form.fullmatch(text) and any(map(str.isdigit, text.lower().partition("e")[0])):
-            values[mark] = float(re.sub(rf"[^-+\deE{mark}]", "", text).replace(",", "."))
+            values[mark] = float(text.translate(_AS_FLOAT[mark]))
     return values
 
 

@@ -1,10 +1,6 @@
-"""Tables of numbers as users save them: text with any usual separator, spreadsheets, and PLY clouds."""
+"""Finding the header, the body and the numeric columns among rows of cells."""
 
-import csv
-import io
-import json
 import math
-import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,14 +11,12 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.errors import InputError
-from tiepoint.formats.cursors import read_bytes
-from tiepoint.formats.numerals import is_missing, marks_shown, readings
+from tiepoint.formats.tables.numerals import is_missing, marks_shown, readings
 
-MAX_SPREADSHEET_CELLS = 20_000_000
-_SURVEYED_ROWS = 200  # the layout is judged from these
-_SPACES = " "
-_SEPARATORS = ("\t", ";", "|", _SPACES, ",")  # the comma is last, since it may be a decimal mark
+SURVEYED_ROWS = 200  # the layout is judged from these
+SPACES = " "
 _SUMMARIES = frozenset({"total", "totals", "grand total", "sum", "mean", "average"})
+
 
 Row = tuple[int, list[str]]  # the line's number, and its cells
 
@@ -59,107 +53,21 @@ class Table:
         return np.column_stack([self.columns[index] for index in indices])
 
 
-def read_table(path: str | Path, *, decimal: str | None = None, sheet: str | None = None) -> Table:
-    """Read text, xlsx or PLY. Titles, comments and empty rows are passed over. `decimal` settles what 1,234 means."""
-    path = Path(path)
-    if decimal not in (None, ".", ","):
-        raise InputError(f"The decimal mark is . or , and not {decimal!r}.")
-    if ".ply" in path.name.lower()[-8:]:
-        from tiepoint.formats.ply import read_ply_points
-
-        points = read_ply_points(path)
-        return Table(path, list("xyz"), dict(enumerate(points.T)), {}, np.arange(1, len(points) + 1))
-    content = read_bytes(path)
-    if content.startswith(b"PK\x03\x04"):
-        return _table(path, _spreadsheet_rows(path, content, sheet), None, decimal or ".")
-    text = content.decode(json.detect_encoding(content), "replace").replace("\x1a", "")
-    if "\0" in text:
-        raise InputError(f"{path} is not a text table. Save it as CSV or xlsx.")
-    try:
-        return _text_table(path, io.StringIO(text, newline=None).readlines(), decimal)
-    except csv.Error as error:
-        raise InputError(f"{path}: {error}. Is a quotation mark left open?") from error
+def has_numbers(row: Row) -> bool:
+    return has_two_numbers(row) and not _is_comment(row)
 
 
-def _text_table(path: Path, lines: list[str], decimal: str | None) -> Table:
-    surveyed = lines[:_SURVEYED_ROWS]
-    separator = _separator_of(surveyed)
-    head = _split(surveyed, separator)
-    if len(lines) > len(surveyed) and decimal != "," and "," not in marks_shown(c for _, row in head for c in row):
-        # Most long files hold nothing but plain numbers below their header, which NumPy reads ten times as fast.
-        first = _table(path, head, separator, decimal)
-        body = lines[first.lines[0] - 1 :]
-        while not body[-1].strip():
-            body.pop()
-        try:
-            values = np.loadtxt(body, delimiter=separator.strip(" ") or None, comments=None, ndmin=2)
-            if values.shape == (len(body), len(first.names)):
-                return Table(path, first.names, dict(enumerate(values.T)), {}, first.lines[0] + np.arange(len(body)))
-        except ValueError:
-            pass
-    return _table(path, _split(lines, separator), separator, decimal)
-
-
-def _split(lines: list[str], separator: str) -> list[Row]:
-    if separator == _SPACES:
-        lines = [line.replace("\t", " ").strip() for line in lines]
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return [(reader.line_num, cells) for row in reader if any(cells := [cell.strip() for cell in row])]
-
-
-def _separator_of(lines: list[str]) -> str:
-    """The first that gives two numbers in about as many lines as any does, preferring one that gives even rows."""
-    widths = {
-        separator: [len(row) for _, row in _split(lines, separator) if sum(bool(readings(cell)) for cell in row) > 1]
-        for separator in _SEPARATORS
-    }
-    most = max(map(len, widths.values()))
-    best = next(each for each in _SEPARATORS if 2 * len(widths[each]) > most) if most else ","
-    is_aligned_by_tabs = best == "\t" and len(set(widths[best])) > 1 == len(set(widths[_SPACES]))
-    return _SPACES if is_aligned_by_tabs and len(widths[_SPACES]) >= len(widths[best]) else best
-
-
-def _spreadsheet_rows(path: Path, content: bytes, sheet: str | None) -> list[Row]:
-    import openpyxl
-
-    sheets: dict[str, list[Row]] = {}
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            for each in openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets:
-                if each.title.casefold() == sheet.casefold() if sheet else each.sheet_state == "visible":
-                    each.reset_dimensions()  # some writers declare wrong ones
-                    sheets[each.title] = _sheet_rows(each.iter_rows(values_only=True))
-    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
-        raise InputError(f"Cannot read {path} as an xlsx workbook: {error}.") from error
-    filled = [name for name, rows in sheets.items() if sum(map(_has_numbers, rows[:_SURVEYED_ROWS])) > 1]
-    if len(filled) > 1:
-        raise InputError(f"{path} has numbers on several sheets: {', '.join(filled)}. Choose one with --sheet.")
-    if not sheets:
-        raise InputError(f"{path} has no sheet named {sheet!r}.")
-    return sheets[(filled or list(sheets))[0]]
-
-
-def _sheet_rows(rows: Sequence[Sequence[object]]) -> list[Row]:
-    found, size = [], 0
-    for line, row in enumerate(rows, 1):
-        if (size := size + len(row) + 1) > MAX_SPREADSHEET_CELLS:
-            raise ValueError(f"a sheet may have {MAX_SPREADSHEET_CELLS:,} cells; save it as CSV")
-        if any(cells := ["" if cell is None else str(cell).strip() for cell in row]):
-            found.append((line, cells))
-    return found
-
-
-def _has_numbers(row: Row) -> bool:
-    return sum(bool(readings(cell)) for cell in row[1]) > 1 and not _is_comment(row)
+def has_two_numbers(row: Row) -> bool:
+    return sum(map(bool, map(readings, row[1]))) > 1
 
 
 def _is_comment(row: Row) -> bool:
     return row[1][0].startswith(("#", "//", "%")) and not is_missing(row[1][0]) and not row[1][0][1:].isdecimal()
 
 
-def _table(path: Path, rows: list[Row], separator: str | None, decimal: str | None) -> Table:
+def table_of(path: Path, rows: list[Row], separator: str | None, decimal: str | None) -> Table:
     """`separator` is None for a spreadsheet."""
-    samples = [row for _, row in filter(_has_numbers, rows[: 10 * _SURVEYED_ROWS])][:_SURVEYED_ROWS]
+    samples = [row for _, row in filter(has_numbers, rows[: 10 * SURVEYED_ROWS])][:SURVEYED_ROWS]
     if not samples:
         found = f"ends with the row {rows[-1][1][:8]}" if rows else "is empty"
         raise InputError(f"{path} needs two columns of numbers or more, and {found}.")
@@ -168,7 +76,7 @@ def _table(path: Path, rows: list[Row], separator: str | None, decimal: str | No
     width = Counter(map(len, samples)).most_common(1)[0][0] if separator else max(map(len, samples))
     numeric = sorted(index for index, count in counts.items() if count >= words[index] and index < width)
     header, body = _header_and_body(rows, numeric, width)
-    if separator == _SPACES and len(header) != width:
+    if separator == SPACES and len(header) != width:
         header = []  # its names hold spaces themselves
     if header and separator and len(header) < width and all(row[len(header)] for row in samples if len(row) == width):
         raise InputError(
@@ -179,7 +87,7 @@ def _table(path: Path, rows: list[Row], separator: str | None, decimal: str | No
         if separator and any(cells[width:]):
             raise InputError(f"{path}, line {line}: {len(cells)} cells, where other rows have {width}.")
         if len(cells) < width:  # between spaces there is no telling which cell is missing
-            cells[:] = [""] * width if separator == _SPACES else cells + [""] * (width - len(cells))
+            cells[:] = [""] * width if separator == SPACES else cells + [""] * (width - len(cells))
     columns, faults = {}, {}
     parse = _parser([cells[index] for _, cells in body for index in numeric], separator, decimal)
     for index in numeric:
@@ -209,16 +117,16 @@ def _header_and_body(rows: list[Row], numeric: list[int], width: int) -> tuple[l
     titles = [_uncommented(cells, width) for _, cells in filter(is_text, above)] or [cells for _, cells in above[-1:]]
     named = [sum(index < len(cells) and not is_missing(cells[index]) for index in numeric) for cells in titles]
     header = titles[named.index(max(named))] if titles and max(named) > 1 else []
-    while body and (_is_note(body[-1], numeric) or any(cell.lower().rstrip(":") in _SUMMARIES for cell in body[-1][1])):
+    while body and is_closing(body[-1], numeric):
         body.pop()
     return header, [row for row in body if row[1] != header and not _is_comment(row)]
 
 
-def _is_note(row: Row, numeric: list[int]) -> bool:
-    filled = [cell for cell in row[1] if not is_missing(cell)]
-    return bool(filled) and not any(
-        readings(row[1][index]) for index in numeric[:1] + numeric[-1:] if index < len(row[1])
-    )
+def is_closing(row: Row, numeric: list[int]) -> bool:
+    """A total, or a note below the table."""
+    cells = row[1]
+    has_numbers = any(readings(cells[index]) for index in numeric[:1] + numeric[-1:] if index < len(cells))
+    return any(cell.lower().rstrip(":") in _SUMMARIES or not (has_numbers or is_missing(cell)) for cell in cells)
 
 
 def _counts_columns(cells: list[str]) -> bool:
@@ -246,7 +154,7 @@ def _parser(cells: list[str], separator: str | None, decimal: str | None) -> Cal
                 pass
         values = readings(cell)
         if len(set(values.values())) == 1:
-            return values.popitem()[1]
+            return next(iter(values.values()))
         if values and len(marks) == 1:
             return values[next(iter(marks))]
         if is_missing(cell):
