@@ -18,3 +18,8 @@ def share_believed(count, radius_m, noise_m, rng):
 def test_noise_does_not_pass_for_a_scale_but_a_flight_does(count, rng):
     assert share_believed(count, radius_m=1, noise_m=15, rng=rng) <= 0.01
     assert share_believed(count, radius_m=50, noise_m=0.5, rng=rng) >= 0.95
+
+
+def test_a_few_rough_geotags_give_no_scale_but_many_do(rng):
+    assert share_believed(9, radius_m=150, noise_m=40, rng=rng) <= 0.1
+    assert share_believed(90, radius_m=150, noise_m=40, rng=rng) >= 0.9

@@ -6,7 +6,7 @@ from tiepoint.arrays import Floats, Integers
 from tiepoint.errors import EstimationError
 from tiepoint.estimation.ransac import ransac
 from tiepoint.features.neighbours import match_descriptors
-from tiepoint.geometry.epipolar import sampson_distances
+from tiepoint.estimation.inputs import make_problem
 from tiepoint.models import Fundamental
 from tiepoint.scene.matches import MIN_MATCHES, Features, Pair, tolerance_px
 
@@ -54,7 +54,8 @@ def verify_matches(
     except EstimationError:
         return Pair(*photos, matches[:0], np.zeros((3, 3)))
     allowed = np.where(ratios < STRICT_RATIO, tolerance, tolerance / 2)
-    verified = sampson_distances(fundamental, pixels1, pixels2) < allowed
+    problem = make_problem(Fundamental(), pixels1, pixels2, None)
+    verified = problem.distances(problem.model.adopt(fundamental, problem)) < allowed
     return Pair(*photos, matches[verified & (verified.sum() >= MIN_MATCHES)], fundamental)
 
 

@@ -25,6 +25,7 @@ from tiepoint.scene.scene import Scene
 MAX_ROUNDS, MAX_ITERATIONS = 4, 20
 USUAL_GPS_SIGMA_M = 1.5  # unless told otherwise: GPS drifts smoothly, so a good fit to a short path proves nothing
 MIN_SPREAD_SIGMAS = 3.0  # of the fixes about their centre, for GPS to tell the scale
+MAX_SCALE_SIGMA = 0.05  # as a share of the scale, by the scatter that the fixes show
 MAX_CHANCE = 1e-3  # that fixes which are all noise pass for a measurement
 TOLERANCE = 1e-5  # bending costs the photos so little that the adjuster would otherwise stop short
 
@@ -100,8 +101,9 @@ def _gps_alignment(scene: Scene, fixes: Floats, accuracy_m: float | None) -> tup
     spread_m, scatter_m = _radius(aligned[anchors.trusted]), anchors.sigmas_m[0]
     sigma_m = max(scatter_m, accuracy_m or USUAL_GPS_SIGMA_M)
     # Noise alone fits a few fixes k times better than it spreads them about once in k to the power of their freedoms.
-    freedoms = max(2 * len(np.unique(fixes[anchors.trusted, :2], axis=0)) - 4, 1)
-    if spread_m >= max(MIN_SPREAD_SIGMAS * sigma_m, scatter_m / MAX_CHANCE ** (1 / freedoms)):
+    count = len(np.unique(fixes[anchors.trusted, :2], axis=0))
+    allowed_share = min(MAX_CHANCE ** (1 / max(2 * count - 4, 1)), MAX_SCALE_SIGMA * np.sqrt(count))
+    if spread_m >= max(MIN_SPREAD_SIGMAS * sigma_m, scatter_m / allowed_share):
         return similarity, []
     return None, [
         f"GPS was not used: its error of {sigma_m:.2g} m is too large to measure a capture this small. "

@@ -45,7 +45,7 @@ def join_matches(keypoints: Keypoints, matches: Integers, ranges: Integers) -> T
     """Join ranges of matches in their order, passing over any that would put two keypoints of a photo in a track."""
     parent = np.arange(len(keypoints.photo), dtype=np.int32)
     sizes = np.ones_like(parent)
-    _join(matches, ranges, keypoints.photo, parent, sizes, np.full((len(parent), 3), END, np.int32))
+    _join(matches, ranges, keypoints.photo, keypoints.start, parent, sizes, np.full((len(parent), 3), END, np.int32))
     is_root = (parent == np.arange(len(parent), dtype=np.int32)) & (sizes > 1)
     tracks = Tracks.of_lengths(sizes[is_root], np.empty(sizes[is_root].sum(), np.int32))
     next_entry = np.full(len(parent), -1, np.int32)
@@ -56,7 +56,13 @@ def join_matches(keypoints: Keypoints, matches: Integers, ranges: Integers) -> T
 
 @kernel
 def _join(
-    matches: Integers, ranges: Integers, photo: Integers, parent: Integers, sizes: Integers, links: Integers
+    matches: Integers,
+    ranges: Integers,
+    photo: Integers,
+    start: Integers,
+    parent: Integers,
+    sizes: Integers,
+    links: Integers,
 ) -> None:
     """Union-find, with each set also a list in the order of its photos that begins at its root.
 
@@ -72,17 +78,17 @@ def _join(
                 one, other, small, large = other, one, large, small
             if links[small, REFUSED] == large:  # sets only grow, so two that clashed once always will
                 continue
-            place = _nearest_before(links, photo, other, photo[one])
-            member, clashes = small, photo[place] == photo[one]
+            place = _last_before(links, other, start[photo[one] + 1])
+            member, clashes = small, start[photo[one]] <= place < start[photo[one] + 1]
             while member != END and not clashes:
-                place = _nearest_before(links, photo, place, photo[member])
-                member, clashes = links[member, NEXT], photo[place] == photo[member]
+                place = _last_before(links, place, start[photo[member] + 1])
+                member, clashes = links[member, NEXT], start[photo[member]] <= place < start[photo[member] + 1]
             if clashes:
                 links[small, REFUSED] = large
                 continue
             member = small
             while member != END:
-                place, following = _nearest_before(links, photo, place, photo[member]), links[member, NEXT]
+                place, following = _last_before(links, place, member), links[member, NEXT]
                 _insert(links, member, place, NEXT if place < member else PREVIOUS)
                 place, member = member, following
             root = min(small, large)
@@ -90,11 +96,11 @@ def _join(
 
 
 @inlined
-def _nearest_before(links: Integers, photo: Integers, member: int, target: int) -> int:
-    """In a member's list, the last one in the target photo or before it; the first if there is none."""
-    while photo[member] > target and links[member, PREVIOUS] != END:
+def _last_before(links: Integers, member: int, limit: int) -> int:
+    """In a member's list, the last row below the limit; the first if there is none."""
+    while member >= limit and links[member, PREVIOUS] != END:
         member = links[member, PREVIOUS]
-    while links[member, NEXT] != END and photo[links[member, NEXT]] <= target:
+    while END != links[member, NEXT] < limit:
         member = links[member, NEXT]
     return member
 
