@@ -7,6 +7,7 @@ from tiepoint.arrays import Bytes, Floats, Integers
 from tiepoint.features.description import DESCRIPTOR_SIZE
 from tiepoint.jit import inlined, jitable, kernel
 from tiepoint.simd import Vector
+from tiepoint.simd.byte_products import add_byte_products
 
 WORDS = DESCRIPTOR_SIZE // 4
 QUERIES_AT_ONCE = 64 if simd.REGISTER_LANES == 16 else 2 * simd.REGISTER_LANES  # four rows of sums fill the registers
@@ -55,7 +56,7 @@ def _list_rows(words: Integers, polarity_bit: int, polarity: int, listed: Intege
         if words[row, 0] & polarity_bit == polarity:
             own = simd.load(words, row * WORDS, WORDS)
             listed[0, count] = row
-            listed[1, count] = simd.total(simd.add_byte_products(simd.splat(np.int32(0), WORDS), own, own)) // 2
+            listed[1, count] = simd.total(add_byte_products(simd.splat(np.int32(0), WORDS), own, own)) // 2
             count += 1
     return count
 
@@ -107,10 +108,10 @@ def _search_block(block: Integers, candidates: Integers, offered: Integers, coun
         score_c, score_d = zero - offered[1, at + 2], zero - offered[1, at + 3]
         for word in range(WORDS):
             words = simd.load(block, word * QUERIES_AT_ONCE, QUERIES_AT_ONCE)
-            score_a = simd.add_byte_products(score_a, words, candidates[a, word])
-            score_b = simd.add_byte_products(score_b, words, candidates[b, word])
-            score_c = simd.add_byte_products(score_c, words, candidates[c, word])
-            score_d = simd.add_byte_products(score_d, words, candidates[d, word])
+            score_a = add_byte_products(score_a, words, candidates[a, word])
+            score_b = add_byte_products(score_b, words, candidates[b, word])
+            score_c = add_byte_products(score_c, words, candidates[c, word])
+            score_d = add_byte_products(score_d, words, candidates[d, word])
         leaders = _ranked(_ranked(_ranked(_ranked(leaders, score_a, a), score_b, b), score_c, c), score_d, d)
     for row in range(3):
         simd.store(block, row * QUERIES_AT_ONCE, leaders[row])

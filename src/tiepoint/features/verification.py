@@ -4,9 +4,9 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.errors import EstimationError
+from tiepoint.estimation.inputs import make_problem
 from tiepoint.estimation.ransac import ransac
 from tiepoint.features.neighbours import match_descriptors
-from tiepoint.estimation.inputs import make_problem
 from tiepoint.models import Fundamental
 from tiepoint.scene.matches import MIN_MATCHES, Features, Pair, tolerance_px
 
@@ -44,8 +44,10 @@ def verify_matches(
     seed: int,
 ) -> Pair:
     """`ratios` are those of Lowe's test, or zeros where the matcher gave none."""
-    pixels1, pixels2 = first.keypoints[matches[:, 0], :2], second.keypoints[matches[:, 1], :2]
-    still = np.hypot(*(pixels1 - pixels2).T) < STILL_PX
+    pixels1, pixels2 = (
+        each.keypoints.take(rows, axis=0)[:, :2] for each, rows in zip((first, second), matches.T, strict=True)
+    )
+    still = np.add(*np.square(pixels1 - pixels2).T) < STILL_PX**2
     if 0 < still.sum() < MAX_OVERLAY_SHARE * min(len(first.keypoints), len(second.keypoints)):
         matches, ratios, pixels1, pixels2 = (each[~still] for each in (matches, ratios, pixels1, pixels2))
     tolerance = tolerance_px(size_px)

@@ -17,8 +17,8 @@ from numba.extending import intrinsic, lower_builtin, models, overload, register
 
 Vector = Any  # exists only inside kernels, where annotations are not checked
 
-_CPU_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
-REGISTER_LANES = 16 if "+avx512f" in _CPU_FEATURES else 8 if "+avx2" in _CPU_FEATURES else 4  # of 32 bits
+CPU_FEATURES = (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES).split(",")
+REGISTER_LANES = 16 if "+avx512f" in CPU_FEATURES else 8 if "+avx2" in CPU_FEATURES else 4  # of 32 bits
 
 
 class VectorType(types.Type):
@@ -39,20 +39,20 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, offset: An
     return builder.bitcast(builder.gep(data, [offset]), target.as_pointer())
 
 
-def _shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, lanes: Any) -> Any:
     lanes = list(lanes)
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(ir.IntType(32), len(lanes)), lanes))
 
 
-def _as_vector(context: Any, builder: Any, value: Any, given: Any, vector: VectorType) -> Any:
+def as_vector(context: Any, builder: Any, value: Any, given: Any, vector: VectorType) -> Any:
     if isinstance(given, VectorType):
         return value
     empty = ir.Constant(context.get_value_type(vector), ir.Undefined)
     first = builder.insert_element(empty, context.cast(builder, value, given, vector.dtype), ir.IntType(32)(0))
-    return _shuffle(builder, first, empty, [0] * vector.lanes)
+    return shuffle(builder, first, empty, [0] * vector.lanes)
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+def call_llvm(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     function_type = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, function_type, name), arguments)
 
@@ -98,56 +98,11 @@ def gather_pairs(_: Any, array: Any, offsets: Any) -> Any:
             address = _address(context, builder, array, values[0], builder.extract_element(values[1], index), word)
             words = builder.insert_element(words, builder.load(address, align=2), index)
         halves = builder.bitcast(words, ir.VectorType(ir.IntType(16), 2 * offsets.lanes))
-        both = [_shuffle(builder, halves, halves, range(start, 2 * offsets.lanes, 2)) for start in (0, 1)]
+        both = [shuffle(builder, halves, halves, range(start, 2 * offsets.lanes, 2)) for start in (0, 1)]
         both = [builder.uitofp(half, context.get_value_type(floats)) for half in both]
         return context.make_tuple(builder, signature.return_type, both)
 
     return types.UniTuple(floats, 2)(array, offsets), generate
-
-
-@intrinsic
-def add_byte_products(_: Any, sums: Any, words: Any, word: Any) -> Any:
-    """To each int32 lane, add the dot product of the four bytes in that lane of `words` with those of `word`.
-
-    No byte may exceed 127. LLVM does not find the processor's instructions for this, so they are named.
-    """
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        operands = values[0], values[1], _as_vector(context, builder, values[2], word, words)
-        pieces = [
-            _add_byte_products(
-                builder, *(_shuffle(builder, each, each, range(start, start + REGISTER_LANES)) for each in operands)
-            )
-            for start in range(0, sums.lanes, REGISTER_LANES)
-        ]
-        while len(pieces) > 1:
-            pieces = [
-                _shuffle(builder, low, high, range(2 * low.type.count))
-                for low, high in zip(pieces[::2], pieces[1::2], strict=True)
-            ]
-        return pieces[0]
-
-    return sums(sums, words, word), generate
-
-
-def _add_byte_products(builder: Any, sums: Any, left: Any, right: Any) -> Any:
-    lanes = REGISTER_LANES
-    if ("+avx512vnni" if lanes == 16 else "+avxvnni") in _CPU_FEATURES:
-        return _call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * lanes}", sums.type, sums, left, right)
-    left, right = (builder.bitcast(each, ir.VectorType(ir.IntType(8), 4 * lanes)) for each in (left, right))
-    shorts = ir.VectorType(ir.IntType(16), 2 * lanes)
-    if ("+avx512bw" if lanes == 16 else "+avx2") in _CPU_FEATURES:
-        bytewise, pairwise = (
-            ("avx512.pmaddubs.w.512", "avx512.pmaddw.d.512") if lanes == 16 else ("avx2.pmadd.ub.sw", "avx2.pmadd.wd")
-        )
-        pairs = _call(builder, f"llvm.x86.{bytewise}", shorts, left, right)
-        return builder.add(sums, _call(builder, f"llvm.x86.{pairwise}", sums.type, pairs, shorts([1] * 2 * lanes)))
-    left, right = builder.bitcast(left, shorts), builder.bitcast(right, shorts)
-    low = builder.mul(*(builder.and_(each, shorts([255] * 2 * lanes)) for each in (left, right)))
-    high = builder.mul(*(builder.lshr(each, shorts([8] * 2 * lanes)) for each in (left, right)))
-    pairs = builder.bitcast(builder.add(low, high), sums.type)
-    halves = builder.and_(pairs, sums.type([65535] * lanes)), builder.lshr(pairs, sums.type([16] * lanes))
-    return builder.add(sums, builder.add(*halves))
 
 
 @intrinsic(prefer_literal=True)
@@ -156,7 +111,7 @@ def splat(_: Any, value: Any, lanes: Any) -> Any:
     if not isinstance(lanes, types.IntegerLiteral):
         return None
     vector = VectorType(types.unliteral(value), lanes.literal_value)
-    return vector(value, lanes), lambda context, builder, _, values: _as_vector(
+    return vector(value, lanes), lambda context, builder, _, values: as_vector(
         context, builder, values[0], value, vector
     )
 
@@ -192,7 +147,7 @@ def total(_: Any, vector: Any) -> Any:
         add = builder.fadd if isinstance(vector.dtype, types.Float) else builder.add
         value, half = values[0], vector.lanes // 2
         while half:
-            value = add(*(_shuffle(builder, value, value, range(start, start + half)) for start in (0, half)))
+            value = add(*(shuffle(builder, value, value, range(start, start + half)) for start in (0, half)))
             half //= 2
         return builder.extract_element(value, ir.IntType(32)(0))
 
@@ -203,7 +158,7 @@ def total(_: Any, vector: Any) -> Any:
 def sqrt(_: Any, vector: Any) -> Any:
     """The square root of each lane."""
     name = f"llvm.sqrt.v{vector.lanes}f{vector.dtype.bitwidth}"
-    return vector(vector), lambda _, builder, __, values: _call(builder, name, values[0].type, values[0])
+    return vector(vector), lambda _, builder, __, values: call_llvm(builder, name, values[0].type, values[0])
 
 
 @intrinsic
@@ -213,7 +168,7 @@ def where(_: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operands = zip(values[1:], signature.args[1:], strict=True)
-        return builder.select(values[0], *(_as_vector(context, builder, *each, vector) for each in operands))
+        return builder.select(values[0], *(as_vector(context, builder, *each, vector) for each in operands))
 
     return vector(mask, chosen, otherwise), generate
 
@@ -257,7 +212,7 @@ def _lanewise(build: Callable[..., Any], *, gives_mask: bool = False) -> Callabl
         vector = vectors.pop()
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            both = [_as_vector(context, builder, *each, vector) for each in zip(values, signature.args, strict=True)]
+            both = [as_vector(context, builder, *each, vector) for each in zip(values, signature.args, strict=True)]
             return build(builder, isinstance(vector.dtype, types.Float), *both)
 
         return (VectorType(types.boolean, vector.lanes) if gives_mask else vector)(left, right), generate
