@@ -14,4 +14,5 @@ for found in pkgutil.walk_packages(tiepoint.__path__, "tiepoint."):
 
 
 def test_no_kernel_is_left_to_compile():
-    assert subprocess.check_output([sys.executable, "-c", SCRIPT], text=True).split() == []
+    left = set(subprocess.check_output([sys.executable, "-c", SCRIPT], text=True).split())
+    assert left <= {"tiepoint.estimation.refinement._reweigh"}  # only kernels call it, and theirs hold a copy

@@ -111,14 +111,14 @@ class Camera:
 
     def project(self, points_in_cam: ArrayLike) -> Floats:
         """Pixels (…×2) of points (…×3) in the camera's frame."""
-        points = np.require(points_in_cam, float, "CAWE")
+        points = np.require(points_in_cam, float, ("C", "A", "W", "E"))
         pixels = np.empty((*points.shape[:-1], 2))
         _project_all(self.lens, _rows(points, 3), _rows(pixels, 2))
         return pixels
 
     def unproject(self, pixels: ArrayLike) -> Floats:
         """Unit rays (…×3) through pixels (…×2); NaN where the lens maps no ray to the pixel."""
-        pixels = np.require(pixels, float, "CAWE")
+        pixels = np.require(pixels, float, ("C", "A", "W", "E"))
         rays = np.empty((*pixels.shape[:-1], 3))
         _unproject_all(self.lens, _rows(pixels, 2), _rows(rays, 3))
         return rays
