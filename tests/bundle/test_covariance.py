@@ -6,6 +6,7 @@ from scenes import dense_system, make_scene, project
 from scipy.stats import chi2
 
 import tiepoint as tp
+from tiepoint.bundle import cholesky, inversion
 
 
 def assert_close(actual, expected):
@@ -103,3 +104,13 @@ def test_ellipsoids_cover_the_truth(rng, loss, outliers, with_gps):
 
 def test_a_numpy_boolean_asks_for_everything(rng):
     assert tp.adjust(make_scene(rng), covariance=np.True_).covariance.points.shape == (60, 3, 3)
+
+
+def test_threads_and_short_runs_give_the_same_inverse(rng, monkeypatch):
+    scene = make_scene(rng, photos=120, points=1500, track=5, reach=30)
+    expected = tp.adjust(scene, covariance=True).covariance
+    monkeypatch.setattr(cholesky, "MIN_TILES_OF_WIDE_ROW", 1)
+    monkeypatch.setattr(inversion, "COLUMNS_AT_ONCE", 3)
+    actual = tp.adjust(scene, covariance=True).covariance
+    assert_close(actual.poses, expected.poses)
+    assert_close(actual.points, expected.points)

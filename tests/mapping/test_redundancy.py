@@ -17,7 +17,7 @@ def test_long_tracks_are_dealt_out_with_their_geometry_and_their_reach(rng):
     assert len(with_short_tracks(scene, 0.5).points) == len(dealt.points) / 2
 
 
-def slow_video(rng, stops=12, frames=15, points=300):
+def slow_video(rng, stops=12, frames=30, points=300):
     """The camera lingers at each stop, and every frame sees most points."""
     scene = make_scene(rng, photos=stops, points=points, noise=0)
     photo_index, point_index = np.nonzero(rng.random((stops * frames, points)) < 0.7)

@@ -70,3 +70,9 @@ def test_a_lone_camera_and_names_that_are_paths_are_taken(rng):
 def test_a_field_that_is_no_collection_is_named(rng, change):
     with pytest.raises(tp.InputError, match=next(iter(change))):
         replace(make_scene(rng), **change)
+
+
+@pytest.mark.parametrize("chosen", [[99], [True, False], [0.5]])
+def test_a_wrong_choice_of_photos_is_bad_input(rng, chosen):
+    with pytest.raises(tp.InputError, match="Choose photos"):
+        make_scene(rng).select_photos(chosen)

@@ -1,7 +1,7 @@
 """Adjusting captures that show one place over and over, at a cost that stays linear in the photos.
 
 A track costs the square of its length, and ties every pair of its photos. So long tracks are dealt out into short ones,
-and photos that stand where a keyframe does are only fitted to the keyframes' points.
+and photos that stand near a keyframe are only fitted to the keyframes' points.
 """
 
 from dataclasses import replace
@@ -16,8 +16,9 @@ from tiepoint.bundle.covariance import Covariance
 from tiepoint.scene.scene import Scene
 
 MAX_TRACK_LENGTH = 32
-DENSE_TRACK_LENGTH = 64  # that of the average observation, from which on there are keyframes
-NEAR_SHARE, NEAR_DEG = 0.05, 8.0  # of a photo's distance from its points, and in rotation
+FEW_PHOTOS = 300  # even a dense matrix of so many costs little
+DENSE_TRACK_LENGTH = 48  # keyframes are thinned while the average observation's point is seen by more of them
+REACHES, TURN_RAD_PER_REACH = (0.05, 0.075, 0.11, 0.16), 2.5  # a keyframe's, as shares of its distance from its points
 MIN_KEYFRAMES_OF_POINT, MIN_COVERED_SHARE = 3, 0.6  # a photo with fewer such points is a keyframe itself
 POINT_STEPS = 2
 
@@ -48,26 +49,36 @@ def adjust_capture(scene: Scene, *, share: float = 1.0, keyframes: ArrayLike = (
 
 def leading_keyframes(scene: Scene, keyframes: Integers) -> Integers:
     """For each photo, a keyframe with nearly its view: itself if it is one. The given `keyframes` are among them."""
-    photos, lengths = np.arange(scene.photo_count), scene.track_lengths
-    if lengths @ lengths <= DENSE_TRACK_LENGTH * len(scene.pixels):
+    leaders = photos = np.arange(scene.photo_count)
+    lengths = seen_by = scene.track_lengths
+    for reach in REACHES if len(photos) > FEW_PHOTOS else ():
+        if seen_by @ lengths <= DENSE_TRACK_LENGTH * len(scene.pixels):
+            break
+        leaders = _first_within(scene, reach)
+        leaders[keyframes] = keyframes
+        seen_by = np.bincount(scene.point_index[(leaders == photos)[scene.photo_index]], minlength=len(lengths))
+    if leaders is photos:
         return photos
-    from scipy.spatial import KDTree  # slow to import, and most jobs do without
-
-    centres, rotations = scene.centres, scene.cam_from_world[:, :, :3].reshape(-1, 9)
-    some = np.s_[:: len(scene.pixels) // (50 * scene.photo_count) + 1]
-    seer = scene.photo_index[some]
-    nearness = 1 / np.linalg.norm(scene.points[scene.point_index[some]] - centres[seer], axis=1)
-    distances = np.bincount(seer, minlength=len(photos)) / np.bincount(seer, nearness, len(photos)).clip(1e-300)
-    leaders, tree = np.full(len(photos), -1), KDTree(centres)
-    for photo in photos:
-        if leaders[photo] < 0:
-            near = np.array(tree.query_ball_point(centres[photo], NEAR_SHARE * distances[photo]))
-            is_alike = rotations[near] @ rotations[photo] > 1 + 2 * np.cos(np.radians(NEAR_DEG))
-            leaders[near[is_alike & (leaders[near] < 0)]] = photo
-    leaders[keyframes] = keyframes
-    seen_by = np.bincount(scene.point_index, (leaders == photos)[scene.photo_index], len(lengths))
     covered = np.bincount(scene.photo_index, (seen_by >= MIN_KEYFRAMES_OF_POINT)[scene.point_index], len(photos))
     return np.where(covered > MIN_COVERED_SHARE * scene.observations_per_photo, leaders, photos)
+
+
+def _first_within(scene: Scene, reach: float) -> Integers:
+    """Each photo in turn that has no leader yet leads those that stand near it and face its way."""
+    from scipy.spatial import KDTree  # slow to import, and most jobs do without
+
+    count, centres, axes = scene.photo_count, scene.centres, scene.cam_from_world[:, 2, :3]
+    some = np.s_[:: len(scene.pixels) // (50 * count) + 1]
+    seer = scene.photo_index[some]
+    nearness = 1 / np.linalg.norm(scene.points[scene.point_index[some]] - centres[seer], axis=1)
+    distances = np.bincount(seer, minlength=count) / np.bincount(seer, nearness, count).clip(1e-300)
+    leaders, tree = np.full(count, -1), KDTree(centres)
+    for photo in range(count):
+        if leaders[photo] < 0:
+            near = np.array(tree.query_ball_point(centres[photo], reach * distances[photo]))
+            is_alike = axes[near] @ axes[photo] > np.cos(TURN_RAD_PER_REACH * reach)
+            leaders[near[is_alike & (leaders[near] < 0)]] = photo
+    return leaders
 
 
 def with_short_tracks(scene: Scene, share: float = 1.0) -> Scene:

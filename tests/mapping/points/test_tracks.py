@@ -1,9 +1,11 @@
 from itertools import pairwise
 
 import numpy as np
-from synthetic import capture
+import pytest
+from synthetic import capture, features_at
 
 from tiepoint.demo.captures import orbit
+from tiepoint.mapping.keypoints import Keypoints
 from tiepoint.mapping.points.spread import TRACKS_PER_PAIR, choose_spread
 from tiepoint.mapping.points.tracks import build_tracks, join_matches
 from tiepoint.mapping.view_graph import ViewGraph
@@ -13,9 +15,10 @@ def graph_of(rng, points):
     return ViewGraph.of(*capture(orbit(6, arc_deg=120), rng.uniform(-5, 5, (points, 3)), rng).inputs())
 
 
-def test_tracks_agree_with_a_naive_join_and_never_hold_a_photo_twice(rng):
-    keypoints = graph_of(rng, 60).keypoints
-    matches = rng.integers(0, len(keypoints.photo), (400, 2), np.int32)
+@pytest.mark.parametrize(("photos", "per_photo"), [(6, 60), (700, 3)])
+def test_tracks_agree_with_a_naive_join_and_never_hold_a_photo_twice(rng, photos, per_photo):
+    keypoints = Keypoints.of([features_at(np.zeros((per_photo, 2)))] * photos, np.ones((photos, 2), int))
+    matches = rng.integers(0, len(keypoints.photo), (2 * len(keypoints.photo), 2), np.int32)
     track_of = {row: {row} for row in range(len(keypoints.photo))}
     for first, second in matches.tolist():
         joined = track_of[first] | track_of[second]

@@ -7,11 +7,13 @@ import numpy as np
 from tiepoint.arrays import Integers, Mask
 from tiepoint.geometry.graphs import find_root
 from tiepoint.jit import inlined, kernel
+from tiepoint.jit.intrinsics import borrowed
 from tiepoint.mapping.keypoints import Keypoints
 from tiepoint.mapping.view_graph import ViewGraph
 
-PREVIOUS, NEXT, REFUSED = range(3)  # the links of a keypoint
-END = -1
+SHORT_TRACK = 12  # a longer one keeps a bit for each of its photos, so that it need not be walked for each match
+MAX_WORDS = 64  # of such bits; in a larger job photos share them, and a long track passes over a match now and then
+NEXT, SIZE, BITS = range(3)  # the next keypoint in a ring of the set's; and, at its root, its size and row of bits
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +46,10 @@ def build_tracks(graph: ViewGraph) -> Tracks:
 def join_matches(keypoints: Keypoints, matches: Integers, ranges: Integers) -> Tracks:
     """Join ranges of matches in their order, passing over any that would put two keypoints of a photo in a track."""
     parent = np.arange(len(keypoints.photo), dtype=np.int32)
-    sizes = np.ones_like(parent)
-    _join(matches, ranges, keypoints.photo, keypoints.start, parent, sizes, np.full((len(parent), 3), END, np.int32))
+    sets = np.column_stack([parent, np.ones_like(parent), np.zeros_like(parent)])
+    words = min(1 << (keypoints.photo_count // 64).bit_length(), MAX_WORDS)
+    _join(matches, ranges, keypoints.photo, parent, sets, np.zeros((len(parent) // SHORT_TRACK + 1, words), np.int64))
+    sizes = sets[:, SIZE]
     is_root = (parent == np.arange(len(parent), dtype=np.int32)) & (sizes > 1)
     tracks = Tracks.of_lengths(sizes[is_root], np.empty(sizes[is_root].sum(), np.int32))
     next_entry = np.full(len(parent), -1, np.int32)
@@ -56,61 +60,46 @@ def join_matches(keypoints: Keypoints, matches: Integers, ranges: Integers) -> T
 
 @kernel
 def _join(
-    matches: Integers,
-    ranges: Integers,
-    photo: Integers,
-    start: Integers,
-    parent: Integers,
-    sizes: Integers,
-    links: Integers,
+    matches: Integers, ranges: Integers, photo: Integers, parent: Integers, sets: Integers, bits: Integers
 ) -> None:
-    """Union-find, with each set also a list in the order of its photos that begins at its root.
-
-    The smaller list is threaded into the larger from the match outward, so a long track is not walked for each match.
-    """
+    """Union-find by size."""
+    photo, parent, sets, bits = borrowed((photo, parent, sets, bits))
+    long_tracks = 0
     for index in range(len(ranges)):
         for row in range(ranges[index, 0], ranges[index, 1]):
-            one, other = matches[row, 0], matches[row, 1]
-            small, large = find_root(parent, one), find_root(parent, other)
-            if small == large:
+            small, large = find_root(parent, matches[row, 0]), find_root(parent, matches[row, 1])
+            if sets[small, SIZE] > sets[large, SIZE]:
+                small, large = large, small
+            if small == large or _share_a_photo(photo, sets, bits, small, large):
                 continue
-            if sizes[small] > sizes[large]:
-                one, other, small, large = other, one, large, small
-            if links[small, REFUSED] == large:  # sets only grow, so two that clashed once always will
-                continue
-            place = _last_before(links, other, start[photo[one] + 1])
-            member, clashes = small, start[photo[one]] <= place < start[photo[one] + 1]
-            while member != END and not clashes:
-                place = _last_before(links, place, start[photo[member] + 1])
-                member, clashes = links[member, NEXT], start[photo[member]] <= place < start[photo[member] + 1]
-            if clashes:
-                links[small, REFUSED] = large
-                continue
-            member = small
-            while member != END:
-                place, following = _last_before(links, place, member), links[member, NEXT]
-                _insert(links, member, place, NEXT if place < member else PREVIOUS)
-                place, member = member, following
-            root = min(small, large)
-            parent[max(small, large)], sizes[root] = root, sizes[small] + sizes[large]
+            if not sets[large, BITS] and sets[small, SIZE] + sets[large, SIZE] > SHORT_TRACK:
+                sets[large, BITS] = long_tracks = long_tracks + 1
+                _set_bits(photo, sets, bits, large, long_tracks)
+            if sets[large, BITS]:
+                _set_bits(photo, sets, bits, small, sets[large, BITS])
+            parent[small], sets[large, SIZE] = large, sets[small, SIZE] + sets[large, SIZE]
+            sets[small, NEXT], sets[large, NEXT] = sets[large, NEXT], sets[small, NEXT]
 
 
 @inlined
-def _last_before(links: Integers, member: int, limit: int) -> int:
-    """In a member's list, the last row below the limit; the first if there is none."""
-    while member >= limit and links[member, PREVIOUS] != END:
-        member = links[member, PREVIOUS]
-    while END != links[member, NEXT] < limit:
-        member = links[member, NEXT]
-    return member
+def _share_a_photo(photo: Integers, sets: Integers, bits: Integers, member: int, large: int) -> bool:
+    row, other = sets[large, BITS], large
+    for _ in range(sets[member, SIZE]):
+        own, member = photo[member], sets[member, NEXT]
+        if row and bits[row, (own >> 6) & (bits.shape[1] - 1)] >> (own & 63) & 1:
+            return True
+        for _ in range(0 if row else sets[large, SIZE]):
+            if photo[other] == own:
+                return True
+            other = sets[other, NEXT]
+    return False
 
 
 @inlined
-def _insert(links: Integers, member: int, place: int, side: int) -> None:
-    beyond = links[place, side]
-    links[member, side], links[member, 1 - side], links[place, side] = beyond, place, member
-    if beyond != END:
-        links[beyond, 1 - side] = member
+def _set_bits(photo: Integers, sets: Integers, bits: Integers, member: int, row: int) -> None:
+    for _ in range(sets[member, SIZE]):
+        own, member = photo[member], sets[member, NEXT]
+        bits[row, (own >> 6) & (bits.shape[1] - 1)] |= 1 << (own & 63)
 
 
 @kernel
