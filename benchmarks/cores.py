@@ -57,7 +57,7 @@ def print_row(name: str, one: dict[str, float], two: dict[str, float]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("photos", type=Path)
-    parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--repeats", type=int, default=3)
     given = vars(parser.parse_args())
     print(f"| One / two | {' | '.join(STAGES)} |\n|---{'|---' * len(STAGES)}|")
     print_row("cores, no cluster", race(**given, cores=1), race(**given, cores=2))

@@ -49,7 +49,8 @@ def adjust_capture(scene: Scene, *, share: float = 1.0, keyframes: ArrayLike = (
 
 def leading_keyframes(scene: Scene, keyframes: Integers) -> Integers:
     """For each photo, a keyframe with nearly its view: itself if it is one. The given `keyframes` are among them."""
-    leaders = photos = np.arange(scene.photo_count)
+    photos = np.arange(scene.photo_count)
+    leaders: Integers = photos
     lengths = seen_by = scene.track_lengths
     for reach in REACHES if len(photos) > FEW_PHOTOS else ():
         if seen_by @ lengths <= DENSE_TRACK_LENGTH * len(scene.pixels):

@@ -17,7 +17,7 @@ from tiepoint.mapping.redundancy import adjust_capture
 from tiepoint.photos.photo import Photo
 from tiepoint.scene.scene import Scene
 
-LOSS, LOSS_SCALE_SIGMAS = "cauchy", 2.0
+LOSS, LOSS_SCALE_SIGMAS = "cauchy", 1.5
 ROUGH_OBSERVATIONS_PER_PHOTO = 200
 MIN_NOISE = 1e-3  # exact data still gets positive sigmas
 
