@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from scenes import dense_system, make_scene, project
+from scenes import camera_of, dense_system, make_scene, project
 from scipy.stats import chi2
 
 import tiepoint as tp
@@ -40,6 +40,26 @@ def test_matches_the_dense_inverse(rng, models, photos):
     assert alone.poses is None
     for actual, expected in zip(alone.intrinsics, covariance.intrinsics, strict=True):
         assert_close(actual, expected)
+
+
+@pytest.mark.parametrize("fixed", [[0, 1], [98, 99]])
+def test_rounding_does_not_grow_along_a_chain_of_photos(rng, fixed):
+    first = np.repeat(range(97), 4)
+    scene = tp.Scene(
+        cameras=[camera_of("PINHOLE")],
+        camera_of_photo=np.zeros(100, int),
+        cam_from_world=[np.c_[np.eye(3), [-step, 0, 0]] for step in range(100)],
+        points=rng.uniform([0, -3, 4], [3, 3, 10], (len(first), 3)) + np.outer(first, [1, 0, 0]),
+        photo_index=(first[:, None] + range(4)).ravel(),
+        point_index=np.repeat(range(len(first)), 4),
+        pixels=np.zeros((4 * len(first), 2)),
+        sigmas=np.ones(4 * len(first)),
+    )
+    scene = replace(scene, pixels=project(scene))
+    poses = tp.adjust(scene, "squared", fixed_poses=fixed, free_intrinsics=(), covariance=True).covariance.poses
+    _, jacobian, _ = dense_system(scene, fixed, fixed_names=scene.cameras[0].param_names)
+    root = np.linalg.inv(np.linalg.qr(jacobian, "r"))[: 6 * 98].reshape(98, 6, -1)
+    assert_close(np.delete(poses, fixed, axis=0), root @ root.mT)
 
 
 def test_matches_pycolmap_for_poses(rng, tmp_path):

@@ -13,9 +13,9 @@ from tiepoint.bundle.cholesky import Cholesky, Envelope, entry_at, panel_product
 from tiepoint.bundle.pattern import Pattern
 from tiepoint.jit import inlined, kernel
 from tiepoint.jit.intrinsics import borrowed
-from tiepoint.lanes import LANES, TILE, Tile, aligned_zeros, store_all, tile_at, zero
+from tiepoint.lanes import LANES, TILE, Tile, aligned_zeros, store_all, tile_at, vector, zero
 from tiepoint.parallel import run, thread_count
-from tiepoint.simd import transpose
+from tiepoint.simd import store, transpose
 
 COLUMNS_AT_ONCE = 8  # of tiles; their gains should fit the cache
 
@@ -76,7 +76,17 @@ def _solve_rows(
             subtract_tile(
                 row, slot * TILE, panel_product(row, after, gains, at + after, len(panels) * LANES - after // LANES)
             )
+            if slot == own:
+                _symmetrise(row, slot * TILE)
             store_all(tiles, origin[panel] + panels[slot] * TILE, LANES, tile_at(row, slot * TILE, LANES))
+
+
+@inlined
+def _symmetrise(array: Floats, at: int) -> None:
+    """The recurrence takes the inverse as symmetric. Rounding that is not grows exponentially along a chain."""
+    mirrored = transpose(tile_at(array, at, LANES))
+    for line in range(LANES):
+        store(array, at + line * LANES, (vector(array, at + line * LANES) + mirrored[line]) * 0.5)
 
 
 @inlined
