@@ -6,7 +6,7 @@ from photographs import CAMERA
 
 from tiepoint.demo.captures import loop
 from tiepoint.demo.renderer import World, render
-from tiepoint.features import shortlist
+from tiepoint.features import matching, shortlist
 from tiepoint.features.extraction import features_of
 from tiepoint.features.matching import match_edge, match_photos
 from tiepoint.photos.photo import Photo
@@ -36,6 +36,15 @@ def test_a_shuffled_loop_is_linked_all_round_with_few_pairs_and_no_false_ones(sh
     known = {(pair.first, pair.second): pair for pair in tried}
     assert match_photos(photos, features, known=known, on_pairs=again.extend) == pairs
     assert again == []
+
+
+def test_groups_that_the_shortlist_keeps_apart_are_linked(shuffled_loop, monkeypatch):
+    places, _, photos, features = shuffled_loop
+    is_apart, edges = places < 10, np.column_stack(np.triu_indices(COUNT, 1))
+    monkeypatch.setattr(matching, "shortlist", lambda *_: edges[is_apart[edges[:, 0]] == is_apart[edges[:, 1]]])
+    linked = [{places[pair.first], places[pair.second]} for pair in match_photos(photos, features)]
+    assert {9, 10} in linked
+    assert {0, COUNT - 1} in linked
 
 
 def test_a_watermark_does_not_join_unrelated_photos(shuffled_loop):

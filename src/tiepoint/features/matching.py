@@ -25,6 +25,7 @@ SCREENED_SHARE, MIN_SCREENED, MAX_SCREENED = 1 / 8, 512, 1024  # of a photo's fe
 NEIGHBOURS = 8  # verified pairs sought for each photo
 MIN_VOTES, MIN_SHORTCUT_VOTES = 4, 8  # from screening; unrelated photos get a few by chance
 RETRIES = 3  # in each round, for a photo or a group that is cut off, whatever the votes
+ACROSS_GROUPS = 24  # further candidates for each photo of the job, while some are cut off
 MIN_TRIANGLES = 2
 MAX_ROUNDS = 5
 PAIRS_PER_BATCH = 64
@@ -62,7 +63,8 @@ def match_photos(
             if len(batch) == PAIRS_PER_BATCH or len(tried) == total:
                 on_pairs(batch)
                 batch = []
-        votes |= _screen(sorted(_two_steps_apart(tried, len(photos)) - votes.keys()), salient)
+        further = _two_steps_apart(tried, len(photos)) | _across_groups(tried, len(photos), seed)
+        votes |= _screen(sorted(further - votes.keys()), salient)
     return [pair for _, pair in sorted(tried.items()) if len(pair.matches)]
 
 
@@ -97,6 +99,16 @@ def _two_steps_apart(tried: Mapping[Edge, Pair], photo_count: int) -> set[Edge]:
     links, sizes = _links(tried)
     neighbours = neighbour_sets(links[best_at_each_node(links, sizes, NEIGHBOURS // 2)], photo_count)
     return {edge for around in neighbours for edge in combinations(sorted(around)[: 2 * NEIGHBOURS], 2)}
+
+
+def _across_groups(tried: Mapping[Edge, Pair], photo_count: int, seed: int) -> set[Edge]:
+    """Pairs between unlinked groups, or a sample of them. A group of lookalikes fills its own shortlists."""
+    groups = component_labels(_links(tried)[0], photo_count)
+    outside = np.flatnonzero(groups != np.bincount(groups).argmax())
+    count = min(len(outside), ACROSS_GROUPS) * photo_count
+    rows, others = np.divmod(np.random.default_rng(seed).choice(len(outside) * photo_count, count, False), photo_count)
+    edges = np.sort(np.column_stack([outside[rows], others]))
+    return set(map(tuple, edges[groups[outside[rows]] != groups[others]].tolist()))
 
 
 def _choose(votes_of: Mapping[Edge, int], tried: Mapping[Edge, Pair], photo_count: int) -> list[Edge]:
