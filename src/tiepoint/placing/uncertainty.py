@@ -40,6 +40,6 @@ class Uncertainty:
 
 
 def _largest_sigmas(covariances: Floats) -> Floats:
-    is_finite = np.isfinite(covariances).all(axis=(1, 2))
+    is_finite = np.isfinite(np.abs(covariances).max(axis=(1, 2)))
     variances = np.linalg.eigvalsh(np.where(is_finite[:, None, None], covariances, 0))[:, -1]
     return np.where(is_finite, np.sqrt(variances.clip(0)), np.inf)
