@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Integers
 from tiepoint.bundle.covariance import LEVELS, Covariance, covariance_of
-from tiepoint.bundle.free_intrinsics import DEFAULT_FREE_INTRINSICS, Names, free_directions
+from tiepoint.bundle.free_intrinsics import free_terms
 from tiepoint.bundle.noise import fitted_noise
+from tiepoint.bundle.options import DEFAULT_FREE_INTRINSICS, AdjustOptions, Names
 from tiepoint.bundle.priors import ScenePrior, bind_priors
 from tiepoint.bundle.problem import BundleProblem
 from tiepoint.bundle.schedule import descend
@@ -91,36 +92,54 @@ def adjust(
         solver: "cholesky" or "iterative" in place of the automatic choice.
         callback: Hears the iteration and the cost between steps, and stops the adjustment by returning False.
     """
-    code = loss_code(loss)
-    scale = None if scale is None else positive(scale, "scale")
+    options = AdjustOptions(
+        loss=loss,
+        scale=None if scale is None else positive(scale, "scale"),
+        free_intrinsics=free_intrinsics,
+        fixed_poses=fixed_poses,
+        fixed_points=fixed_points,
+        priors=priors if isinstance(priors, Sequence) else [priors],
+        covariance=covariance,
+        max_iterations=at_least(max_iterations, 0, "max_iterations"),
+        tolerance=0.0 if tolerance == 0 else positive(tolerance, "tolerance"),
+        solver=solver,
+        callback=callback,
+    )
     if covariance not in (False, True, *LEVELS):
         raise InputError(f"covariance must be True, False or one of {', '.join(LEVELS)}, not {covariance!r}.")
-    level = covariance if isinstance(covariance, str) else "all"
-    max_iterations = at_least(max_iterations, 0, "max_iterations")
-    tolerance = 0.0 if tolerance == 0 else positive(tolerance, "tolerance")
     if solver not in SOLVERS:
         raise InputError(f"Unknown solver {solver!r}. Use one of {', '.join(SOLVERS)}.")
     check_scene(scene, "adjust")
     with limit_threads(threads):
-        problem = BundleProblem(
-            scene,
-            mask_of(fixed_poses, scene.photo_count, "photos"),
-            mask_of(fixed_points, len(scene.points), "points"),
-            free_directions(scene.cameras, free_intrinsics),
-            bind_priors(priors, scene),
-            solver,
-        )
-        summary = descend(problem, code, scale, max_iterations, tolerance, callback)
-        return Adjustment(
-            scene=problem.scene(),
-            initial_cost=summary.initial_cost,
-            final_cost=summary.final_cost,
-            iterations=summary.iterations,
-            converged=summary.stop == CONVERGED,
-            stop_reason=STOP_REASONS[summary.stop],
-            scale=problem.loss.scale,
-            noise=fitted_noise(problem)[0],
-            left_out=LeftOut(*map(np.flatnonzero, (problem.behind, ~problem.seen_points, ~problem.seen_photos))),
-            parts=problem.parts,
-            covariance=covariance_of(problem, level) if covariance else None,
-        )
+        return adjust_with(scene, options)
+
+
+def adjust_with(scene: Scene, options: AdjustOptions) -> Adjustment:
+    """`adjust`, for a scene and options that are known to be sound."""
+    code, problem = loss_code(options.loss), problem_of(scene, options)
+    summary = descend(problem, code, options.scale, options.max_iterations, options.tolerance, options.callback)
+    level = options.covariance if isinstance(options.covariance, str) else "all"
+    return Adjustment(
+        scene=problem.scene(),
+        initial_cost=summary.initial_cost,
+        final_cost=summary.final_cost,
+        iterations=summary.iterations,
+        converged=summary.stop == CONVERGED,
+        stop_reason=STOP_REASONS[summary.stop],
+        scale=problem.loss.scale,
+        noise=fitted_noise(problem)[0],
+        left_out=LeftOut(*map(np.flatnonzero, (problem.behind, ~problem.seen_points, ~problem.seen_photos))),
+        parts=problem.parts,
+        covariance=covariance_of(problem, level) if options.covariance else None,
+    )
+
+
+def problem_of(scene: Scene, options: AdjustOptions) -> BundleProblem:
+    return BundleProblem(
+        scene,
+        mask_of(options.fixed_poses, scene.photo_count, "photos"),
+        mask_of(options.fixed_points, len(scene.points), "points"),
+        free_terms(scene.cameras, options.free_intrinsics, options.shared_lenses),
+        bind_priors(options.priors, scene),
+        options.solver,
+    )

@@ -66,7 +66,7 @@ def covariance_of(problem: BundleProblem, level: str) -> Covariance:
     else:
         of_node, of_point = (variance * each for each in _inverse_blocks(problem, factor, level, variance))
 
-    of_node = np.pad(of_node, (0, 1))  # zeros for NO_NODE, and for entries that a node lacks
+    of_node = np.pad(of_node, [(0, 1), (0, 0), (0, 0)])  # zeros for NO_NODE
     intrinsics = _of_intrinsics(problem, of_node)
     if level == "intrinsics":
         return Covariance(gauge, intrinsics)
@@ -90,11 +90,11 @@ def _variance_factor(problem: BundleProblem) -> float:
 
 def _inverse_blocks(problem: BundleProblem, factor: Cholesky, level: str, prior_weight: float) -> tuple[Floats, Floats]:
     """The diagonal blocks of the inverse normal matrix: the nodes', and the points' if they are wanted."""
-    system, camera_node = factor.system, problem.unknowns.camera_node
+    system, lens_nodes = factor.system, problem.unknowns.column_node
     problem.fill(system, _UNDAMPED, prior_weight)
     if not any(factor.factor(share * system.stiffness + 1e-100) for share in REGULARISATIONS):
         raise EstimationError("The covariance is undefined: the normal equations are not finite.")
-    first_node = camera_node[camera_node > NO_NODE].min(initial=len(system.free)) if level == "intrinsics" else 0
+    first_node = lens_nodes[lens_nodes > NO_NODE].min(initial=len(system.free)) if level == "intrinsics" else 0
     invert_in_place(factor, int(system.free[:first_node].sum()))
     of_node = system.blocks[system.pattern.starts[:-1], :, : system.free.shape[1]]
     return of_node, _of_points(problem) if level == "all" else np.empty((0, 3, 3))
@@ -113,8 +113,8 @@ def _sandwich(plain: Floats, nudged: Floats, variance: float) -> Floats:
 
 def _of_intrinsics(problem: BundleProblem, of_node: Floats) -> list[Floats]:
     unknowns, cameras = problem.unknowns, problem.current.start.cameras
-    entries = unknowns.entries_of(slice(None))
-    by_column = of_node[unknowns.camera_node[:, None, None], entries[:, :, None], entries[:, None]]
+    nodes, entries = unknowns.column_node, unknowns.column_entry
+    by_column = of_node[nodes[:, :, None], entries[:, :, None], entries[:, None]] * (nodes[:, :, None] == nodes[:, None])
     choices = (directions_of(camera.model)[:, None] == unknowns.directions for camera in cameras)
     return [choice @ matrix @ choice.T for choice, matrix in zip(choices, by_column, strict=True)]
 

@@ -47,10 +47,9 @@ class Estimate:
         return np.where(slots >= 0, moved, self.start.points.take(points, axis=0))
 
     def with_cameras_moved(self, unknowns: Unknowns, step: Floats) -> "Estimate":
-        padded = np.zeros((len(step) + 1, step.shape[1] + 1))  # with a last row for NO_NODE
-        padded[:-1, :-1] = step
+        padded = np.vstack([step, np.zeros(step.shape[1])])  # with a last row for NO_NODE
         poses, lenses = padded[unknowns.photo_node], self.lenses.copy()
-        by_column = padded[unknowns.camera_node[:, None], unknowns.entries_of(slice(None))]
+        by_column = padded[unknowns.column_node, unknowns.column_entry]
         lenses[:, :IS_FISHEYE] += by_column @ TERMS_OF_DIRECTION[unknowns.directions]
         rotations = self.rotations @ rotations_from_vectors(poses[:, ROTATION])
         # Along a screw and not a straight line, so that photos that turn together keep their places among themselves.

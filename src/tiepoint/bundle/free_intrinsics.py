@@ -7,18 +7,27 @@ from typing import Any
 import numpy as np
 
 from tiepoint.arrays import Mask
-from tiepoint.bundle.unknowns import TERMS_OF_DIRECTION, directions_of
+from tiepoint.bundle.options import Names, SharedLens
+from tiepoint.bundle.unknowns import TERMS_OF_DIRECTION, FreeTerms, directions_of
 from tiepoint.errors import InputError
 from tiepoint.geometry.camera import PARAM_NAMES, Camera
 
-Names = str | Collection[str]
-DEFAULT_FREE_INTRINSICS = ("focal_length", "distortion")
 _GROUP_OF = {"f": "focal_length", "fx": "focal_length", "fy": "focal_length"} | dict.fromkeys(
     ("cx", "cy"), "principal_point"
 )
 
 
-def free_directions(cameras: Sequence[Camera], free: Names | Sequence[Collection[str]]) -> Mask:
+def free_terms(
+    cameras: Sequence[Camera], free: Names | Sequence[Collection[str]], shared_lenses: Sequence[SharedLens]
+) -> FreeTerms:
+    directions = _free_directions(cameras, free)
+    lens, own = np.arange(len(cameras)), np.zeros_like(directions)
+    for members, varying in shared_lenses:
+        lens[members], own[members] = members[0], _directions(cameras[members[0]].model, frozenset(varying))
+    return FreeTerms(directions, lens, own)
+
+
+def _free_directions(cameras: Sequence[Camera], free: Names | Sequence[Collection[str]]) -> Mask:
     """For each camera, the directions of the lens that it may move in."""
     given = _as_list(free)
     if all(isinstance(each, str) for each in given):

@@ -59,11 +59,7 @@ def make_layout(unknowns: Unknowns) -> Layout:
 def camera_parts(layout: Layout, photos: Integers) -> list[tuple[Integers, slice]]:
     """To which nodes the columns of these photos' Jacobians belong, as `System.add` takes it."""
     own, shared, size = layout.photo_node[photos], layout.shared_node[photos], POSE_SIZE + len(layout.directions)
-    parts = [
-        (np.where(shared == NO_NODE, own, NO_NODE), slice(min(size, layout.width))),
-        (np.where(shared == NO_NODE, NO_NODE, own), slice(POSE_SIZE)),
-        (shared, slice(POSE_SIZE, size)),
-    ]
+    parts = [(own, slice(min(size, layout.width))), (shared, slice(POSE_SIZE, size))]
     return [part for part in parts if (part[0] > NO_NODE).any()]
 
 

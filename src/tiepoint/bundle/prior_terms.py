@@ -47,11 +47,11 @@ def set_pull_on_points(priors: list[BoundPrior], estimate: Estimate, weight: flo
 def add_priors(priors: list[BoundPrior], estimate: Estimate, unknowns: Unknowns, system: System, weight: float) -> None:
     width = unknowns.free.shape[1]
     for prior in priors:
-        if (_node_of(unknowns, prior.kind)[prior.rows] == NO_NODE).all():
+        if prior.kind != "camera" and (_node_of(unknowns, prior.kind)[prior.rows] == NO_NODE).all():
             continue
         residuals, dependences = weighted_misses(prior, estimate, weight)
-        nodes = [_node_of(unknowns, each.kind)[each.rows] for each in dependences]
-        jacobians = np.concatenate([_by_node(each, unknowns) for each in dependences], axis=2)
+        nodes, by_nodes = zip(*(_by_node(each, unknowns) for each in dependences), strict=True)
+        jacobians = np.concatenate(by_nodes, axis=2)
         parts = [(each, slice(place * width, (place + 1) * width)) for place, each in enumerate(nodes)]
         system.add(parts, jacobians.mT @ jacobians, np.einsum("nij,ni->nj", jacobians, residuals))
 
@@ -60,16 +60,18 @@ def _node_of(unknowns: Unknowns, kind: str) -> Integers:
     return getattr(unknowns, f"{kind}_node")
 
 
-def _by_node(dependence: Dependence, unknowns: Unknowns) -> Floats:
-    """The derivatives by the entries of the node."""
-    jacobians = dependence.jacobians
-    by_node = np.zeros((*jacobians.shape[:2], unknowns.free.shape[1] + 1))
-    if dependence.kind == "camera":
-        columns = unknowns.entries_of(dependence.rows)
-        np.put_along_axis(by_node, columns[:, None], jacobians[..., unknowns.directions], axis=2)
-    else:
+def _by_node(dependence: Dependence, unknowns: Unknowns) -> tuple[Integers, Floats]:
+    """Each row's node, and the derivatives by its entries. A row on a camera depends on one intrinsic."""
+    kind, rows, jacobians = dependence
+    by_node = np.zeros((*jacobians.shape[:2], unknowns.free.shape[1]))
+    if kind != "camera":
         by_node[..., : jacobians.shape[2]] = jacobians
-    return by_node[..., :-1]
+        return _node_of(unknowns, kind)[rows], by_node
+    nodes, by_column = np.full(len(rows), NO_NODE), jacobians[:, 0, unknowns.directions]
+    used, columns = np.nonzero(by_column)
+    nodes[used] = unknowns.column_node[rows[used], columns]
+    by_node[used, 0, unknowns.column_entry[rows[used], columns]] = by_column[used, columns]
+    return nodes, by_node
 
 
 def _squared(residuals: Floats) -> Floats:

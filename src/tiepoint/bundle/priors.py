@@ -195,13 +195,12 @@ class DistancePrior(ScenePrior):
         return bound
 
 
-def bind_priors(priors: ScenePrior | Sequence[ScenePrior], scene: Scene) -> list[BoundPrior]:
-    listed = priors if isinstance(priors, Sequence) else [priors]
-    if not all(isinstance(prior, ScenePrior) for prior in listed):
+def bind_priors(priors: Sequence[ScenePrior], scene: Scene) -> list[BoundPrior]:
+    if not all(isinstance(prior, ScenePrior) for prior in priors):
         raise InputError(
             f"priors must each be one of {', '.join(kind.__name__ for kind in ScenePrior.__subclasses__())}."
         )
-    return [prior.bound_to(scene) for prior in listed]
+    return [prior.bound_to(scene) for prior in priors]
 
 
 def _positions(estimate: Estimate, photos: Integers, mean: Floats) -> Misses:

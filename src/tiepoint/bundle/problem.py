@@ -21,7 +21,7 @@ from tiepoint.bundle.solvers import Solver, choose_solver
 from tiepoint.bundle.system import System
 from tiepoint.bundle.tied_points import add_tied_points
 from tiepoint.bundle.tracks import connected_parts, usable_tracks
-from tiepoint.bundle.unknowns import NO_NODE, choose_unknowns
+from tiepoint.bundle.unknowns import NO_NODE, FreeTerms, choose_unknowns
 from tiepoint.bundle.weighting import total_cost
 from tiepoint.errors import EstimationError, InputError
 from tiepoint.estimation.losses import SQUARED, Loss
@@ -50,7 +50,7 @@ class BundleProblem:
         scene: Scene,
         fixed_poses: Mask,
         fixed_points: Mask,
-        free_directions: Mask,
+        free_terms: FreeTerms,
         priors: list[BoundPrior],
         solver_name: str,
     ) -> None:
@@ -68,7 +68,7 @@ class BundleProblem:
             )
         self.fixed_poses, self.fixed_points = fixed_poses, fixed_points
         tied &= self.seen_points & ~fixed_points
-        unknowns = choose_unknowns(scene, self.seen_photos, fixed_poses, free_directions, tied)
+        unknowns = choose_unknowns(scene, self.seen_photos, fixed_poses, free_terms, tied)
         self.unknowns, pattern = order_nodes(unknowns, tracks, fixed_points | tied, prior_edges(priors, unknowns))
         self.batches = batches = make_batches(scene, tracks, self.unknowns.photo_node)
         self.layout, self.system = make_layout(self.unknowns), System.empty(pattern, self.unknowns.free)
@@ -155,9 +155,10 @@ class BundleProblem:
         poses = np.where(moved, poses_from(estimate.rotations, estimate.centres), start.cam_from_world)
         points = estimate.points.positions.mT.reshape(-1, 3).take(estimate.slot_of_point, axis=0)
         points[~self.seen_points] = start.points[~self.seen_points]
+        is_calibrated = (self.unknowns.column_node > NO_NODE).any(axis=1)
         cameras = [
-            camera if node == NO_NODE else Camera.from_lens(camera.model, camera.width, camera.height, lens)
-            for camera, lens, node in zip(start.cameras, estimate.lenses, self.unknowns.camera_node, strict=True)
+            Camera.from_lens(camera.model, camera.width, camera.height, lens) if is_free else camera
+            for camera, lens, is_free in zip(start.cameras, estimate.lenses, is_calibrated, strict=True)
         ]
         return replace(start, cameras=cameras, cam_from_world=poses, points=points)
 
