@@ -7,11 +7,13 @@ from photographs import CAMERA, POSES, VILLAGE
 from tiepoint.demo.captures import write_photos
 from tiepoint.features.extraction import extract_features
 from tiepoint.features.matching import match_edge
+from tiepoint.mapping.calibration.record import Calibration, Intrinsics
+from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.points.completion import complete_tracks
-from tiepoint.mapping.points.structure import posed_scene, triangulate
+from tiepoint.mapping.points.structure import triangulate
 from tiepoint.mapping.points.subpixel import align_observations
 from tiepoint.mapping.points.tracks import build_tracks
-from tiepoint.mapping.refinement import refine
+from tiepoint.mapping.refinement import refine_points
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.photos.folder import find_photos
 
@@ -22,7 +24,7 @@ def mapped(tmp_path_factory):
     photos, _ = find_photos(folder)
     features = [extract_features(photo) for photo in photos]
     graph = ViewGraph.of(photos, features, [match_edge(photos, features, 0, (each, each + 1)) for each in range(4)])
-    posed = posed_scene(np.arange(5), dict.fromkeys(range(5), CAMERA), POSES[:5])
+    posed = Draft.posed(np.arange(5), [Intrinsics(CAMERA, Calibration(CAMERA))] * 5, POSES[:5])
     return photos, features, graph, triangulate(posed, build_tracks(graph), graph.keypoints, 0.75)
 
 
@@ -38,9 +40,7 @@ def test_completion_lengthens_tracks_with_observations_that_fit(mapped):
 def test_alignment_halves_the_error_under_the_true_poses_and_knows_which_are_worst(mapped):
     photos, _, graph, scene = mapped
     scene = scene.select_points(scene.track_lengths >= 3)
-    before, after = (
-        refine(each, photos, points_only=True) for each in (scene, align_observations(scene, graph.keypoints, photos))
-    )
+    before, after = (refine_points(each) for each in (scene, align_observations(scene, graph.keypoints, photos)))
     errors = after.reprojection_errors()
     assert np.median(errors) < 0.5 * np.median(before.reprojection_errors())
     is_sure = after.sigmas < np.median(after.sigmas)

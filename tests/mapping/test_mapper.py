@@ -7,8 +7,9 @@ from synthetic import CAMERA, capture, points_ahead
 
 import tiepoint as tp
 from tiepoint.demo.captures import looking_at, loop, orbit, survey
-from tiepoint.mapping import piece
+from tiepoint.mapping import groups, stages
 from tiepoint.mapping.mapper import map_photos, triangulate_photos
+from tiepoint.mapping.options import MappingOptions
 
 
 def ball(rng, count=700, radius=9):
@@ -20,8 +21,8 @@ def ring(rng, count=48, **options):
     return capture(poses, points_ahead(poses, rng), rng, **options)
 
 
-def only_scene(made, **options):
-    mapping = map_photos(*made.inputs(), **options)
+def only_scene(made, executor=None, start=None, **options):
+    mapping = map_photos(*made.inputs(), MappingOptions(**options), executor=executor, start=start)
     assert [scene.photo_count for scene in mapping.scenes] == [len(made.photos)]
     assert mapping.left_out == {}
     return mapping.scenes[0]
@@ -116,29 +117,26 @@ def test_a_photo_with_only_false_matches_or_none_is_left_out_with_its_reason(rng
 
 
 def test_what_global_mapping_misses_is_registered_or_merged(rng, monkeypatch):
-    solve, made = piece.solve_poses, ring(rng)
+    solve, made = stages.solve_poses, ring(rng)
 
     def first_few(graph, *arguments):
         return solve(graph.among(np.arange(48) < graph.edges.min() + 12), *arguments)
 
-    monkeypatch.setattr(piece, "solve_poses", first_few)
-    monkeypatch.setattr(piece, "MAX_SEEDS", 0)
-    monkeypatch.setattr(piece, "MAX_GROWTH_ROUNDS", 2)
-    assert made.position_errors(only_scene(made)).max() < 0.05
+    monkeypatch.setattr(stages, "solve_poses", first_few)
+    assert made.position_errors(only_scene(made, max_seed_pairs=0, max_growth_rounds=2)).max() < 0.05
 
 
-def test_a_scene_is_grown_from_a_pair_when_global_mapping_fails(rng, monkeypatch):
-    monkeypatch.setattr(piece, "global_core", lambda job: None)
+def test_a_scene_is_grown_from_a_pair_when_global_mapping_fails(rng):
     made = capture(orbit(16), ball(rng), rng)
-    assert made.position_errors(only_scene(made)).max() < 0.01
+    assert made.position_errors(only_scene(made, max_global_passes=0)).max() < 0.01
 
 
 @pytest.mark.parametrize("photos_per_part", [8, 30])
 def test_mapping_in_parts_is_as_accurate(photos_per_part, rng, monkeypatch):
     made = ring(rng, 60)
     whole = made.position_errors(only_scene(made)).mean()
-    assembled, assemble = [], piece.assemble
-    monkeypatch.setattr(piece, "assemble", lambda *given: assembled.append(assemble(*given)) or assembled[-1])
+    assembled, assemble = [], groups.assemble
+    monkeypatch.setattr(groups, "assemble", lambda *given: assembled.append(assemble(*given)) or assembled[-1])
     with ThreadPoolExecutor(1) as executor:
         scene = only_scene(made, executor=executor, photos_per_part=photos_per_part)
     assert made.position_errors(assembled[0]).max() < 0.5

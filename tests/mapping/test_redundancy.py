@@ -3,8 +3,10 @@ from dataclasses import replace
 import numpy as np
 from scenes import centre_error, disturbed, make_scene, project
 
-import tiepoint as tp
+from tiepoint.bundle.adjust import adjust_with
+from tiepoint.bundle.options import AdjustOptions
 from tiepoint.mapping.redundancy import MAX_TRACK_LENGTH, adjust_capture, leading_keyframes, with_short_tracks
+from tiepoint.mapping.uncertainty import after_best_similarity, capture_errors, pose_sigmas
 
 
 def test_long_tracks_are_dealt_out_with_their_geometry_and_their_reach(rng):
@@ -29,15 +31,16 @@ def slow_video(rng, stops=12, frames=30, points=300):
 
 def test_keyframes_give_nearly_the_poses_and_error_bars_of_the_whole_adjustment(rng):
     truth = slow_video(rng)
-    start, options = disturbed(truth, rng), {"free_intrinsics": [["f"]], "covariance": "cameras"}
+    start, options = disturbed(truth, rng), AdjustOptions(free_intrinsics=[["f"]], scale=1.0)
     assert len(set(leading_keyframes(start, np.empty(0, int)))) == 12
-    whole, led = tp.adjust(start, **options), adjust_capture(start, **options)
-    assert centre_error(led.scene, truth) < 1.2 * centre_error(whole.scene, truth)
-    assert led.scene.reprojection_errors().mean() < 1.02 * whole.scene.reprojection_errors().mean()
-    ratios = np.sqrt(
-        np.einsum("nii->n", led.covariance.centres) / np.einsum("nii->n", whole.covariance.centres).clip(1e-12)
+    whole, led = adjust_with(start, options).scene, adjust_capture(start, options).scene
+    assert centre_error(led, truth) < 1.2 * centre_error(whole, truth)
+    assert led.reprojection_errors().mean() < 1.02 * whole.reprojection_errors().mean()
+    of_whole, of_led = (
+        pose_sigmas(after_best_similarity(capture_errors(led, options, keyframes).poses, led.centres))[0]
+        for keyframes in (range(led.photo_count), ())
     )
-    assert 0.9 < np.median(ratios) < 1.6
+    assert 0.9 < np.median(of_led / of_whole) < 1.6
 
 
 def test_measured_photos_and_those_with_points_of_their_own_are_keyframes(rng):

@@ -177,7 +177,7 @@ def test_a_model_too_large_for_error_bars_is_still_written(photos, run, monkeypa
     def refuse(*_):
         raise tp.InputError("It is too large.")
 
-    monkeypatch.setattr("tiepoint.bundle.adjust.covariance_of", refuse)
+    monkeypatch.setattr("tiepoint.bundle.simulation.gauged_factor", refuse)
     assert_whole_and_right(result := run())
     assert result.report["photos"][0]["position_sigma"] is None and "too large" in result.report["warnings"][0]
 

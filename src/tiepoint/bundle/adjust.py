@@ -15,6 +15,7 @@ from tiepoint.bundle.priors import ScenePrior, bind_priors
 from tiepoint.bundle.problem import BundleProblem
 from tiepoint.bundle.schedule import descend
 from tiepoint.bundle.solvers import SOLVERS
+from tiepoint.bundle.unknowns import FreeTerms
 from tiepoint.checks import at_least, mask_of, positive
 from tiepoint.errors import InputError
 from tiepoint.estimation.levenberg_marquardt import CONVERGED, STOP_REASONS
@@ -134,12 +135,12 @@ def adjust_with(scene: Scene, options: AdjustOptions) -> Adjustment:
     )
 
 
-def problem_of(scene: Scene, options: AdjustOptions) -> BundleProblem:
+def problem_of(scene: Scene, options: AdjustOptions, terms: FreeTerms | None = None) -> BundleProblem:
     return BundleProblem(
         scene,
         mask_of(options.fixed_poses, scene.photo_count, "photos"),
         mask_of(options.fixed_points, len(scene.points), "points"),
-        free_terms(scene.cameras, options.free_intrinsics, options.shared_lenses),
+        terms or free_terms(scene.cameras, options.free_intrinsics, options.shared_lenses),
         bind_priors(options.priors, scene),
         options.solver,
     )

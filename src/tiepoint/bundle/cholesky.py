@@ -89,10 +89,17 @@ class Cholesky:
 
     def solve(self, right_side: Floats) -> Floats:
         """Solve with the factor, for a right side that has a row for each node."""
+        return self._substituted(right_side, is_halfway=False)
+
+    def draw(self, rng: np.random.Generator) -> Floats:
+        """A Gaussian sample whose covariance is the inverse of the matrix: L⁻ᵀ times white noise."""
+        return self._substituted(rng.standard_normal(self.system.free.shape), is_halfway=True)
+
+    def _substituted(self, right_side: Floats, *, is_halfway: bool) -> Floats:
         free = self.system.free
         packed, solution = np.zeros(len(self.envelope.first) * LANES), np.zeros(free.shape)
         packed[: free.sum()] = right_side[free]
-        _substitute(self.envelope, self.tiles, packed)
+        _substitute(self.envelope, self.tiles, packed, is_halfway)
         solution[free] = packed[: free.sum()]
         return solution
 
@@ -180,9 +187,9 @@ def _invert_root(tiles: Floats, at: int) -> bool:
 
 
 @kernel
-def _substitute(envelope: Envelope, tiles: Floats, values: Floats) -> None:
+def _substitute(envelope: Envelope, tiles: Floats, values: Floats, is_halfway: bool) -> None:
     _, first, origin = envelope
-    for panel in range(len(first)):
+    for panel in range(0 if is_halfway else len(first)):
         rest, solved = vector(values, panel * LANES), zero()
         for column in range(first[panel] * LANES, panel * LANES):
             rest -= vector(tiles, origin[panel] + column * LANES) * number(values, column)

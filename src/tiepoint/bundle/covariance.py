@@ -33,7 +33,7 @@ LEVELS = ("intrinsics", "cameras", "all")
 # Shares of the diagonal, tried in turn. They give what the data leaves open a vast variance in place of a failure.
 REGULARISATIONS = (1e-15, 1e-13, 1e-11, 1e-9, 1e-7)
 PRIOR_NUDGE = 0.03
-_UNDAMPED = Damping(REGULARISATIONS[0], bounds_depth=False)
+UNDAMPED = Damping(REGULARISATIONS[0], bounds_depth=False)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +55,7 @@ class Covariance:
 
 
 def covariance_of(problem: BundleProblem, level: str) -> Covariance:
-    unknowns, (held, gauge) = problem.unknowns, hold_gauge(problem)
-    free, (photos, entries) = unknowns.free.copy(), np.nonzero(held)
-    free[unknowns.photo_node[photos], entries] = False
-    system = replace(problem.system, free=free)
-    factor, variance = Cholesky(system, envelope_of(system)), _variance_factor(problem)
+    unknowns, (factor, gauge), variance = problem.unknowns, gauged_factor(problem), variance_factor_of(problem)
     if problem.priors and problem.current.start.sigmas is None:
         inverses = [_inverse_blocks(problem, factor, level, weight) for weight in (1.0, 1 + PRIOR_NUDGE)]
         of_node, of_point = (_sandwich(plain, nudged, variance) for plain, nudged in zip(*inverses, strict=True))
@@ -79,7 +75,22 @@ def covariance_of(problem: BundleProblem, level: str) -> Covariance:
     return Covariance(gauge, intrinsics, poses, centres, of_point)
 
 
-def _variance_factor(problem: BundleProblem) -> float:
+def gauged_factor(problem: BundleProblem) -> tuple[Cholesky, str]:
+    """Room for the factor of the normal matrix with the gauge held, and that gauge in words."""
+    unknowns, (held, gauge) = problem.unknowns, hold_gauge(problem)
+    free, (photos, entries) = unknowns.free.copy(), np.nonzero(held)
+    free[unknowns.photo_node[photos], entries] = False
+    system = replace(problem.system, free=free)
+    return Cholesky(system, envelope_of(system)), gauge
+
+
+def factor_undamped(problem: BundleProblem, factor: Cholesky, prior_weight: float, added: Floats | float = 0.0) -> None:
+    problem.fill(factor.system, UNDAMPED, prior_weight)
+    if not any(factor.factor(share * factor.system.stiffness + added + 1e-100) for share in REGULARISATIONS):
+        raise EstimationError("The covariance is undefined: the normal equations are not finite.")
+
+
+def variance_factor_of(problem: BundleProblem) -> float:
     """What turns the inverse of the reweighted normal matrix into a covariance. Sigmas that are given are believed."""
     loss, (noise, clean_squared) = problem.loss, fitted_noise(problem)
     if loss.code == ABSOLUTE:  # its own weights are unbounded at the residuals that it brings to zero
@@ -91,9 +102,7 @@ def _variance_factor(problem: BundleProblem) -> float:
 def _inverse_blocks(problem: BundleProblem, factor: Cholesky, level: str, prior_weight: float) -> tuple[Floats, Floats]:
     """The diagonal blocks of the inverse normal matrix: the nodes', and the points' if they are wanted."""
     system, lens_nodes = factor.system, problem.unknowns.column_node
-    problem.fill(system, _UNDAMPED, prior_weight)
-    if not any(factor.factor(share * system.stiffness + 1e-100) for share in REGULARISATIONS):
-        raise EstimationError("The covariance is undefined: the normal equations are not finite.")
+    factor_undamped(problem, factor, prior_weight)
     first_node = lens_nodes[lens_nodes > NO_NODE].min(initial=len(system.free)) if level == "intrinsics" else 0
     invert_in_place(factor, int(system.free[:first_node].sum()))
     of_node = system.blocks[system.pattern.starts[:-1], :, : system.free.shape[1]]
@@ -114,15 +123,23 @@ def _sandwich(plain: Floats, nudged: Floats, variance: float) -> Floats:
 def _of_intrinsics(problem: BundleProblem, of_node: Floats) -> list[Floats]:
     unknowns, cameras = problem.unknowns, problem.current.start.cameras
     nodes, entries = unknowns.column_node, unknowns.column_entry
-    by_column = of_node[nodes[:, :, None], entries[:, :, None], entries[:, None]] * (nodes[:, :, None] == nodes[:, None])
+    by_column = of_node[nodes[:, :, None], entries[:, :, None], entries[:, None]] * (
+        nodes[:, :, None] == nodes[:, None]
+    )
     choices = (directions_of(camera.model)[:, None] == unknowns.directions for camera in cameras)
     return [choice @ matrix @ choice.T for choice, matrix in zip(choices, by_column, strict=True)]
 
 
-def _of_poses(problem: BundleProblem, about_world_axes: Floats) -> tuple[Floats, Floats]:
-    rotations, jacobians = problem.current.rotations, np.zeros(about_world_axes.shape)
+def pose_by_world_motion(rotations: Floats, centres: Floats) -> Floats:
+    """How a turn about the world's axes and a shift of the centre change `cam_from_world`, as `Covariance` counts."""
+    jacobians = np.zeros((len(centres), POSE_SIZE, POSE_SIZE))
     jacobians[:, ROTATION, ROTATION], jacobians[:, CENTRE, CENTRE] = rotations, -rotations
-    jacobians[:, CENTRE, ROTATION] = rotations @ np.cross(np.eye(3), problem.current.centres[:, None])
+    jacobians[:, CENTRE, ROTATION] = rotations @ np.cross(np.eye(3), centres[:, None])
+    return jacobians
+
+
+def _of_poses(problem: BundleProblem, about_world_axes: Floats) -> tuple[Floats, Floats]:
+    jacobians = pose_by_world_motion(problem.current.rotations, problem.current.centres)
     poses, centres = jacobians @ about_world_axes @ jacobians.mT, about_world_axes[:, CENTRE, CENTRE].copy()
     unknown = ~problem.seen_photos & ~problem.fixed_poses
     poses[unknown], centres[unknown] = np.diag([np.inf] * POSE_SIZE), np.diag([np.inf] * 3)
@@ -163,7 +180,7 @@ def _propagate(
 ) -> None:
     batches, views, points, layout, pattern, work = borrowed((batches, views, points, layout, pattern, work))
     for batch in range(start, stop):
-        root, _ = linearise_batch(batches, batch, views, points, loss, _UNDAMPED, layout, work)
+        root, _ = linearise_batch(batches, batch, views, points, loss, UNDAMPED, layout, work)
         store_all(inverse_roots, 9 * LANES * batch, LANES, root[0] + root[1] + root[2])
         for lane in range(LANES):
             if points.movable[batch, lane]:

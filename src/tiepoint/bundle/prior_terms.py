@@ -61,7 +61,7 @@ def _node_of(unknowns: Unknowns, kind: str) -> Integers:
 
 
 def _by_node(dependence: Dependence, unknowns: Unknowns) -> tuple[Integers, Floats]:
-    """Each row's node, and the derivatives by its entries. A row on a camera depends on one intrinsic."""
+    """Each row's node, and the derivatives by its entries. A row on a camera depends on intrinsics of one node."""
     kind, rows, jacobians = dependence
     by_node = np.zeros((*jacobians.shape[:2], unknowns.free.shape[1]))
     if kind != "camera":

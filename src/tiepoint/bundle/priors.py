@@ -18,7 +18,7 @@ from tiepoint.bundle.unknowns import TERMS_OF_DIRECTION, directions_of
 from tiepoint.checks import as_numbers, positive, rows_of
 from tiepoint.errors import InputError
 from tiepoint.estimation.losses import Loss, loss_code
-from tiepoint.geometry.lens import IS_FISHEYE
+from tiepoint.geometry.lens import FX, FY, IS_FISHEYE
 from tiepoint.geometry.rotation import vectors_from_rotations
 from tiepoint.scene.scene import Scene, are_rotations
 
@@ -166,6 +166,17 @@ class IntrinsicPrior(ScenePrior):
 
 
 @dataclass(frozen=True, eq=False)
+class AspectPrior(ScenePrior):
+    """That cameras with an fx and an fy have square pixels. `sigma` is a share of the focal length."""
+
+    cameras: ArrayLike
+    sigma: ArrayLike
+
+    def bound_to(self, scene: Scene) -> BoundPrior:
+        return self._bind("camera", rows_of(self.cameras, len(scene.cameras), "cameras"), 0, self.sigma, (), _aspects)
+
+
+@dataclass(frozen=True, eq=False)
 class DistancePrior(ScenePrior):
     """Scale bars: the distances within `pairs` (n×2) of points, or with `between="photos"` of camera centres."""
 
@@ -209,6 +220,12 @@ def _positions(estimate: Estimate, photos: Integers, mean: Floats) -> Misses:
 
 def _points(estimate: Estimate, points: Integers, mean: Floats) -> Misses:
     return Misses(mean - estimate.positions(points), [Dependence("point", points, np.eye(3))])
+
+
+def _aspects(estimate: Estimate, cameras: Integers, mean: Floats) -> Misses:
+    focals, by_direction = estimate.lenses[cameras][:, [FX, FY]], np.zeros((len(cameras), 1, len(TERMS_OF_DIRECTION)))
+    by_direction[:, 0, [FX, FY]] = [-1, 1] / focals
+    return Misses(mean[:, None] - np.diff(np.log(focals)), [Dependence("camera", cameras, by_direction)])
 
 
 def _orientations(estimate: Estimate, photos: Integers, mean: Floats) -> Misses:

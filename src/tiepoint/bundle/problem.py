@@ -155,7 +155,7 @@ class BundleProblem:
         poses = np.where(moved, poses_from(estimate.rotations, estimate.centres), start.cam_from_world)
         points = estimate.points.positions.mT.reshape(-1, 3).take(estimate.slot_of_point, axis=0)
         points[~self.seen_points] = start.points[~self.seen_points]
-        is_calibrated = (self.unknowns.column_node > NO_NODE).any(axis=1)
+        is_calibrated = self.unknowns.column_node.max(axis=1, initial=NO_NODE) > NO_NODE
         cameras = [
             Camera.from_lens(camera.model, camera.width, camera.height, lens) if is_free else camera
             for camera, lens, is_free in zip(start.cameras, estimate.lenses, is_calibrated, strict=True)

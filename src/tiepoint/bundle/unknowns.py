@@ -78,7 +78,7 @@ def choose_unknowns(scene: Scene, seen: Mask, fixed_poses: Mask, terms: FreeTerm
     is_own |= is_free & (is_alone & (POSE_SIZE + columns_needed <= width))[:, None]
     shares = np.bincount(terms.lens, (is_free & ~is_own).any(axis=1), camera_count) > 0
 
-    has_node = np.concatenate([seen & (~fixed_poses | is_free.any(axis=1)[camera_of_photo]), shares, tied_points])
+    has_node = np.concatenate([seen & (~fixed_poses | (columns_needed > 0)[camera_of_photo]), shares, tied_points])
     nodes = np.full(len(has_node), NO_NODE)
     nodes[has_node] = np.arange(has_node.sum())
     photo_node, lens_node, point_node = np.split(nodes, np.cumsum([len(seen), camera_count]))

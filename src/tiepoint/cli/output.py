@@ -40,6 +40,26 @@ class CompilingNotice(logging.Handler):
             warn("Compiling for this processor. This happens once; later runs start at once.")
 
 
+@contextmanager
+def told_decisions(is_verbose: bool) -> Iterator[None]:
+    """Print what the `tiepoint` logger hears, on standard error."""
+    logger, handler = logging.getLogger("tiepoint"), _LogLines()
+    level = logger.level
+    if is_verbose:
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+        logger.removeHandler(handler)
+
+
+class _LogLines(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(record.getMessage())
+
+
 def _printable(text: str) -> str:
     """File names may hold terminal escapes, which are shown and not obeyed."""
     return _CONTROL_CHARACTER.sub(lambda match: ascii(match[0])[1:-1], text)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from tiepoint.cli.output import JsonFlag, progress_bars, show, warn
+from tiepoint.cli.output import JsonFlag, progress_bars, show, told_decisions, warn
 
 if TYPE_CHECKING:
     from tiepoint.pipeline.finished import Reconstruction
@@ -41,12 +41,13 @@ def reconstruct(
     threads: Annotated[int | None, Option(help="[default: all]")] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Spread the work over a Dask cluster.")] = None,
     overwrite: OverwriteFlag = False,
+    verbose: Annotated[bool, Option("--verbose", "-v", help="Tell each decision and its evidence.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Find poses, calibration and 3D points from photos."""
     from tiepoint.pipeline.reconstruction import reconstruct
 
-    with progress_bars() as progress:
+    with told_decisions(verbose), progress_bars() as progress:
         result = reconstruct(
             photos,
             out,

@@ -15,8 +15,11 @@ from tiepoint.demo.captures import orbit, write_photos
 from tiepoint.demo.renderer import World
 from tiepoint.estimation.fit import fit
 from tiepoint.estimation.ransac import ransac
+from tiepoint.features.extraction import extract_features
+from tiepoint.features.guided import match_around
 from tiepoint.formats.scenes import WRITERS, read_scene, write_scene
 from tiepoint.geometry.camera import Camera
+from tiepoint.photos.exif import read_photo
 from tiepoint.pipeline.exporting import export_model
 from tiepoint.pipeline.job import Stopwatch
 from tiepoint.pipeline.localizing import Localizer
@@ -49,7 +52,9 @@ def _reconstruct(folder: Path, progress: Progress) -> Scene:
     """Returns the scene with pinhole cameras, which every format holds."""
     names = write_photos(folder / "photos", World(), CAMERA, orbit(PHOTO_COUNT))
     reconstruct(folder / "photos", folder / "out", progress=progress)
-    Localizer(folder / "out").locate(folder / "photos" / names[0])
+    Localizer(folder / "out").locate(first := folder / "photos" / names[0])
+    features = extract_features(read_photo(first, names[0]))  # these photos are too rich to need guided matching
+    match_around(features, features, np.zeros((1, 2), np.int32), CAMERA.width, 1.0)
     return export_model(folder / "out", folder / "export", "splat")
 
 

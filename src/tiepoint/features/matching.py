@@ -12,7 +12,7 @@ import numpy as np
 
 from tiepoint.arrays import Integers
 from tiepoint.features.shortlist import shortlist
-from tiepoint.features.verification import WEAK_LINK_MATCHES, count_agreeing_matches, match_pair
+from tiepoint.features.verification import WEAK_LINK_MATCHES, count_agreeing_matches, match_pair, strengthened
 from tiepoint.geometry.graphs import best_at_each_node, component_labels, heaviest_forest, neighbour_sets
 from tiepoint.parallel import imap, run_ranges
 from tiepoint.photos.photo import Photo
@@ -27,6 +27,7 @@ MIN_VOTES, MIN_SHORTCUT_VOTES = 4, 8  # from screening; unrelated photos get a f
 RETRIES = 3  # in each round, for a photo or a group that is cut off, whatever the votes
 ACROSS_GROUPS = 24  # further candidates for each photo of the job, while some are cut off
 MIN_TRIANGLES = 2
+NEAR_IN_ORDER, FEW_FEATURES = 2, 1500
 MAX_ROUNDS = 5
 PAIRS_PER_BATCH = 64
 
@@ -70,7 +71,11 @@ def match_photos(
 
 def match_edge(photos: Sequence[Photo], features: Sequence[Features], seed: int, edge: Edge) -> Pair:
     size_px = max(photos[each].longest_side for each in edge)
-    return match_pair(edge, features[edge[0]], features[edge[1]], size_px, seed)
+    given = features[edge[0]], features[edge[1]], size_px, seed
+    pair = match_pair(edge, *given)
+    # Where features abound, the few that match are the distinct ones, and guiding would add repeated structure.
+    is_bare = min(len(each.keypoints) for each in given[:2]) < FEW_FEATURES
+    return strengthened(pair, *given) if is_bare and edge[1] - edge[0] <= NEAR_IN_ORDER else pair
 
 
 def most_salient(features: Features) -> Features:

@@ -6,6 +6,7 @@ from tiepoint.arrays import Floats, Integers
 from tiepoint.errors import EstimationError
 from tiepoint.estimation.inputs import make_problem
 from tiepoint.estimation.ransac import ransac
+from tiepoint.features.guided import match_around, match_in_place
 from tiepoint.features.neighbours import match_descriptors
 from tiepoint.models import Fundamental
 from tiepoint.scene.matches import MIN_MATCHES, Features, Pair, tolerance_px
@@ -17,6 +18,7 @@ MAX_ITERATIONS = 2000
 MAX_SAMPLED_MATCHES = 600
 STILL_PX, MAX_OVERLAY_SHARE = 0.3, 0.25  # a few matches that do not move are a watermark, a date or a car's bonnet
 ORIENTATION_BINS = 12
+AMPLE_MATCHES, GUIDED_ROUNDS, MAX_STEP = 300, 2, 0.25  # the step from frame to frame, as a share of the side
 
 
 def count_agreeing_matches(first: Features, second: Features) -> int:
@@ -32,6 +34,24 @@ def match_pair(photos: tuple[int, int], first: Features, second: Features, size_
     """The verified matches of two photos whose longest side is `size_px`; none if they have nothing in common."""
     matches, ratios = match_descriptors(first.descriptors, second.descriptors, LOOSE_RATIO)
     return verify_matches(photos, first, second, matches, ratios, size_px, seed)
+
+
+def strengthened(pair: Pair, first: Features, second: Features, size_px: int, seed: int) -> Pair:
+    """A weak pair of photos that follow each other, with what guided matching adds."""
+    photos = pair.first, pair.second
+    if len(pair.matches) < 2 * MIN_MATCHES:
+        other = verify_matches(photos, first, second, *match_in_place(first, second, MAX_STEP * size_px), size_px, seed)
+        pair = max(pair, other, key=lambda each: len(each.matches))
+    for _ in range(GUIDED_ROUNDS):
+        if not 0 < len(pair.matches) < AMPLE_MATCHES:
+            break
+        matches, ratios = match_around(first, second, pair.matches, size_px, tolerance_px(size_px))
+        pair = max(
+            pair,
+            verify_matches(photos, first, second, matches, ratios, size_px, seed),
+            key=lambda each: len(each.matches),
+        )
+    return pair
 
 
 def verify_matches(
@@ -58,7 +78,9 @@ def verify_matches(
     allowed = np.where(ratios < STRICT_RATIO, tolerance, tolerance / 2)
     problem = make_problem(Fundamental(), pixels1, pixels2, None)
     verified = problem.distances(problem.model.adopt(fundamental, problem)) < allowed
-    return Pair(*photos, matches[verified & (verified.sum() >= MIN_MATCHES)], fundamental)
+    if verified.sum() < MIN_MATCHES:
+        return Pair(*photos, matches[:0], fundamental)
+    return Pair(*photos, matches[verified], fundamental, matches[~verified & (ratios < STRICT_RATIO)])
 
 
 def _find_geometry(pixels1: Floats, pixels2: Floats, ratios: Floats, tolerance: float, seed: int) -> Floats:

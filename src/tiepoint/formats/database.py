@@ -52,7 +52,7 @@ def read_correspondences(path: Path) -> Correspondences:
         except (ValueError, TypeError, IndexError) as error:
             raise InputError(f"Cannot use {path}: {error}") from error
     for pair in pairs:
-        for photo, keypoints in zip((pair.first, pair.second), pair.matches.T, strict=True):
+        for photo, keypoints in zip((pair.first, pair.second), np.r_[pair.matches, pair.unverified].T, strict=True):
             if keypoints.min() < 0 or keypoints.max() >= len(features[photo].keypoints):
                 raise InputError(f"{path}: a match names a keypoint that {images[photo].name} lacks. Match again.")
     return Correspondences(images, features, pairs)
@@ -73,22 +73,29 @@ def read_features(connection: sqlite3.Connection, image_id: int, *, with_descrip
 def read_pairs(connection: sqlite3.Connection, image_ids: Sequence[int], *, raw: bool = False) -> list[Pair]:
     """The pairs among these images, failed ones too, numbered by their places in the list."""
     place = {image_id: index for index, image_id in enumerate(image_ids)}
-    source = "0, NULL FROM matches" if raw else "config, F FROM two_view_geometries"
+    source = (
+        "rows, data, 0, NULL, NULL FROM matches"
+        if raw
+        else "g.rows, g.data, config, F, matches.data FROM two_view_geometries g LEFT JOIN matches USING (pair_id)"
+    )
     pairs = []
-    for pair_id, count, content, kind, matrix in connection.execute(f"SELECT pair_id, rows, data, {source}"):
+    for pair_id, count, content, kind, matrix, putative in connection.execute(f"SELECT pair_id, {source}"):
         first, second = (place.get(image_id) for image_id in divmod(pair_id, PAIR_ID_BASE))
         if first is not None and second is not None and first != second:
             matches = _array(content, np.int32, (count, 2))[: 0 if kind in (DEGENERATE, WATERMARK) else count]
             is_known = matrix and matrix != np.eye(3).tobytes()  # hloc's stand-in where it skips verification
             fundamental = _array(matrix, np.float64, (3, 3)) if is_known else np.zeros((3, 3))
-            pairs.append(in_order(first, second, matches, fundamental))
+            others = _array(putative if len(matches) else None, np.int32, (-1, 2))
+            unverified = others[~np.isin(others[:, 0], matches[:, 0])]
+            pairs.append(in_order(Pair(first, second, matches, fundamental, unverified)))
     return sorted(pairs, key=lambda pair: (pair.first, pair.second))
 
 
-def in_order(first: int, second: int, matches: Any, fundamental: Floats) -> Pair:
-    if first < second:
-        return Pair(first, second, matches, fundamental)
-    return Pair(second, first, matches[:, ::-1].copy(), fundamental.T.copy())
+def in_order(pair: Pair) -> Pair:
+    if pair.first < pair.second:
+        return pair
+    matches, unverified = (each[:, ::-1].copy() for each in (pair.matches, pair.unverified))
+    return Pair(pair.second, pair.first, matches, pair.fundamental.T.copy(), unverified)
 
 
 def _read_images(connection: sqlite3.Connection) -> list[Image]:

@@ -34,18 +34,23 @@ class _Element:
     types: dict[str, str] = field(default_factory=dict)  # of each property; "list" for one whose length varies
 
 
-def write_ply(scene: "Scene", path: Path) -> None:
-    """The scene's points and their colours."""
+def write_ply(scene: "Scene", path: Path, sigmas: Floats | None = None) -> None:
+    """The scene's points and their colours, and their standard deviations if those are given."""
     points = scene.points
     rounding = np.abs(points).max(initial=0) * 2.0**-24
     size = np.ptp(points, axis=0).max() if len(points) else 0
     precision = "float" if rounding <= min(MAX_ROUNDING, MAX_RELATIVE_ROUNDING * size) else "double"
-    vertices = np.empty(len(points), [("position", "<" + _TYPES[precision], 3), ("colour", "u1", 3)])
+    scalars = {} if sigmas is None else {"sigma": sigmas}
+    layout = [("position", "<" + _TYPES[precision], 3), ("colour", "u1", 3), *((name, "<f4") for name in scalars)]
+    vertices = np.empty(len(points), layout)
+    for name, values in scalars.items():
+        vertices[name] = values.clip(max=np.finfo("f4").max)
     vertices["position"], vertices["colour"] = points, scene.point_colours()
     header = [
         *("ply", "format binary_little_endian 1.0", f"element vertex {len(points)}"),
         *(f"property {precision} {axis}" for axis in "xyz"),
         *(f"property uchar {channel}" for channel in ("red", "green", "blue")),
+        *(f"property float {name}" for name in scalars),
         "end_header\n",
     ]
     with replacing(path) as draft:

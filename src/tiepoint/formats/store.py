@@ -142,9 +142,10 @@ class Store:
 
     def _write_pairs(self, image_ids: Sequence[int], pairs: Sequence[Pair]) -> None:
         for pair in pairs:
-            pair = in_order(image_ids[pair.first], image_ids[pair.second], pair.matches, pair.fundamental)
-            row = _row(PAIR_ID_BASE * pair.first + pair.second, pair.matches)
-            self._connection.execute("REPLACE INTO matches (pair_id, rows, cols, data) VALUES (?, ?, ?, ?)", row)
+            pair = in_order(replace(pair, first=image_ids[pair.first], second=image_ids[pair.second]))
+            row = _row(key := PAIR_ID_BASE * pair.first + pair.second, pair.matches)
+            raw = _row(key, np.concatenate([pair.matches, pair.unverified]))
+            self._connection.execute("REPLACE INTO matches (pair_id, rows, cols, data) VALUES (?, ?, ?, ?)", raw)
             self._connection.execute(
                 "REPLACE INTO two_view_geometries (pair_id, rows, cols, data, config, F) VALUES (?, ?, ?, ?, ?, ?)",
                 [*row, UNCALIBRATED if len(pair.matches) else DEGENERATE, pair.fundamental.tobytes()],

@@ -37,7 +37,7 @@ def lens_from_params(model: str) -> Floats:
 
 
 @cache
-def _params_from_lens(model: str) -> Floats:
+def params_from_lens(model: str) -> Floats:
     return (lens_from_params(model) / lens_from_params(model).sum(axis=0)).T
 
 
@@ -107,7 +107,7 @@ class Camera:
 
     @staticmethod
     def from_lens(model: str, width: int, height: int, lens: Floats) -> "Camera":
-        return Camera(model, width, height, _params_from_lens(_known(model)) @ lens[:IS_FISHEYE])
+        return Camera(model, width, height, params_from_lens(_known(model)) @ lens[:IS_FISHEYE])
 
     def project(self, points_in_cam: ArrayLike) -> Floats:
         """Pixels (…×2) of points (…×3) in the camera's frame."""

@@ -74,6 +74,27 @@ def neighbour_sets(edges: Integers, node_count: int) -> list[set[int]]:
     return neighbours
 
 
+def tree_distances(tree: Integers, lengths: Floats, pairs: Integers) -> Floats:
+    """The length of the path between each pair of nodes in a tree that spans them all."""
+    count = len(tree) + 1
+    rank = np.argsort(reverse_cuthill_mckee(tree, count)[::-1])  # breadth first, so a parent precedes its children
+    parents, children = np.sort(rank[tree], axis=1).T
+    parent, step, distances = np.zeros(count, np.int64), np.zeros(count), np.zeros(len(pairs))
+    parent[children], step[children] = parents, lengths
+    _climb(parent, step, rank[pairs], distances)
+    return distances
+
+
+@kernel
+def _climb(parent: Integers, step: Floats, pairs: Integers, distances: Floats) -> None:
+    for row in range(len(pairs)):
+        one, other = pairs[row, 0], pairs[row, 1]
+        while one != other:
+            one, other = min(one, other), max(one, other)
+            distances[row] += step[other]
+            other = parent[other]
+
+
 def expand_ranges(starts: Integers, counts: Integers) -> tuple[Integers, Integers]:
     """For every member of every range `start, start + 1, …`: the range's number and the member."""
     owner = np.repeat(np.arange(len(counts)), counts)

@@ -8,15 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Integers
-from tiepoint.bundle.adjust import adjust
+from tiepoint.bundle.adjust import adjust, adjust_with
 from tiepoint.checks import as_numbers
 from tiepoint.errors import EstimationError, InputError
 from tiepoint.features.description import DESCRIPTOR_SIZE
 from tiepoint.features.verification import verify_matches
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.graphs import best_at_each_node, heaviest_forest
+from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.keypoints import Keypoints
 from tiepoint.mapping.mapper import map_photos
+from tiepoint.mapping.options import MappingOptions
 from tiepoint.mapping.points import structure
 from tiepoint.mapping.points.tracks import Tracks
 from tiepoint.mapping.refinement import adjustment_options
@@ -71,11 +73,10 @@ def map_tracks(
     with serial_blas():
         if not (pairs := observed.pairs(seed)):
             raise EstimationError(f"No two photos share {MIN_MATCHES} points that fit one geometry. Give more tracks.")
-        posed = map_photos(photos, observed.features, pairs, seed=seed).scenes[0]
-        scene = observed.triangulated(posed)
-    options = adjustment_options(scene, [photos[each] for each in np.asarray(posed.photo_ids)])
-    options["scale"] = None  # the noise is unknown
-    return adjust(scene, **options).scene
+        mapping = map_photos(photos, observed.features, pairs, MappingOptions(seed=seed, min_typical_points=0))
+        scene = observed.triangulated(mapping.scenes[0])
+    options = adjustment_options(scene, mapping.calibrations[0])
+    return adjust_with(scene, replace(options, scale=None)).scene  # the noise is unknown
 
 
 def triangulate(
@@ -162,10 +163,9 @@ class _Observed:
 
     def triangulated(self, posed: Scene) -> Scene:
         """The given tracks' points under these poses."""
-        scene, photos = self.scene, np.asarray(posed.photo_ids)
-        cameras = {photo: posed.cameras[each] for photo, each in zip(photos, posed.camera_of_photo, strict=True)}
+        scene = self.scene
         tracks = Tracks.of_lengths(scene.track_lengths, np.argsort(scene.point_index, kind="stable").astype(np.int32))
-        draft = structure.posed_scene(photos, cameras, posed.cam_from_world)
+        draft = Draft.from_scene(posed, np.asarray(posed.photo_ids))
         draft = structure.triangulate(draft, tracks, Keypoints.of(self.features, self.sizes), TOLERANCES)
         if not len(draft.points):
             raise EstimationError("No track's rays meet. Check that poses are cam_from_world and pixels are x, y.")
@@ -174,5 +174,6 @@ class _Observed:
             scene.point_index[draft.keypoint_index[structure.middle_observations(draft)]], return_index=True
         )
         draft = draft.select_points(first)
-        found = replace(Scene(**vars(draft)), sigmas=None, keypoint_index=None)
+        found = replace(draft.as_scene(), sigmas=None, keypoint_index=None)
+        found = replace(found, cameras=posed.cameras, camera_of_photo=posed.camera_of_photo)
         return replace(found, pixels=scene.pixels[draft.keypoint_index], point_ids=np.asarray(scene.point_ids)[given])

@@ -7,7 +7,7 @@ import numpy as np
 
 from tiepoint.arrays import Mask
 from tiepoint.errors import EstimationError
-from tiepoint.mapping.calibration.lenses import choose_lenses
+from tiepoint.mapping.calibration.selection import select_calibration
 from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.keypoints import Keypoints
 from tiepoint.mapping.points.completion import complete_tracks
@@ -15,11 +15,10 @@ from tiepoint.mapping.points.spread import choose_spread
 from tiepoint.mapping.points.structure import triangulate
 from tiepoint.mapping.points.subpixel import align_observations
 from tiepoint.mapping.points.tracks import Tracks, build_tracks
-from tiepoint.mapping.refinement import noise_of, refine
+from tiepoint.mapping.refinement import noise_of, refine, refine_points
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.photos.photo import Photo
 from tiepoint.scene.matches import Features
-from tiepoint.scene.scene import Scene
 
 TOLERANCES = 0.75
 # A very large scene keeps its longest tracks, evenly spread: the rest would add gigabytes and no accuracy.
@@ -45,17 +44,16 @@ def all_points(scene: Draft, graph: ViewGraph, photos: Sequence[Photo], features
 
 def polish(scene: Draft, graph: ViewGraph, photos: Sequence[Photo]) -> Draft:
     """Sharper observations may show more lens terms. Those, and slow bends of the scene, are settled on a spread."""
-    spread = refine(scene.select_points(_spread_points(scene, graph)), photos)
-    factor = noise_of(spread, photos)
-    spread = choose_lenses(
-        refine(replace(spread, sigmas=spread.sigmas * factor), photos, tolerance=FINAL_TOLERANCE), photos
-    )
-    scene = replace(scene, cameras=spread.cameras, cam_from_world=spread.cam_from_world, sigmas=scene.sigmas * factor)
-    scene = refine(scene, photos, points_only=True, max_iterations=3)
-    return refine(scene, photos, is_last=True, max_iterations=10, tolerance=FINAL_TOLERANCE)
+    spread = refine(scene.select_points(_spread_points(scene, graph)))
+    factor = noise_of(spread)
+    spread = refine(replace(spread, sigmas=spread.sigmas * factor), tolerance=FINAL_TOLERANCE)
+    spread = select_calibration(spread, photos)
+    scene = replace(scene, cam_from_world=spread.cam_from_world, sigmas=scene.sigmas * factor)
+    scene = refine_points(scene.with_intrinsics(spread.intrinsics), max_iterations=3)
+    return refine(scene, is_last=True, max_iterations=10, tolerance=FINAL_TOLERANCE)
 
 
-def published(scene: Draft, keypoints: Keypoints, photos: Sequence[Photo]) -> Scene:
+def published(scene: Draft, keypoints: Keypoints, photos: Sequence[Photo]) -> Draft:
     """Without outliers, with names and colours, and with keypoints numbered within their photos."""
     tolerances_px = keypoints.tolerances_px[scene.photo_ids][scene.photo_index]
     limits_px = np.clip(OUTLIER_SIGMAS * scene.sigmas, MIN_OUTLIER_PX, tolerances_px)
@@ -65,7 +63,7 @@ def published(scene: Draft, keypoints: Keypoints, photos: Sequence[Photo]) -> Sc
     pixels[scene.keypoint_index] = scene.pixels
     colour_sums = np.add.reduceat(keypoints.colours[scene.keypoint_index], lengths.cumsum() - lengths, dtype=np.int32)
     return replace(
-        Scene(**vars(scene)),
+        scene,
         names=[photos[each].name for each in scene.photo_ids],
         colours=np.rint(colour_sums / lengths[:, None]),
         keypoints=[pixels[keypoints.start[each] : keypoints.start[each + 1]] for each in scene.photo_ids],

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiepoint.arrays import Bytes, Floats, Integers
+from tiepoint.arrays import Bytes, Floats, Integers, Mask
 from tiepoint.geometry.algebra import matrix3, multiply_transposed, set_row3
+from tiepoint.geometry.graphs import expand_ranges
 from tiepoint.geometry.lens import unproject
 from tiepoint.jit import kernel
 from tiepoint.mapping.draft import Draft
@@ -43,6 +44,15 @@ class Keypoints:
     def tolerances_px(self) -> Floats:
         """For each photo."""
         return tolerance_px(self.sizes.max(axis=1))
+
+    def cut_out(self, chosen: Mask) -> tuple["Keypoints", Integers]:
+        """Those of the chosen photos, renumbered, and their rows in this table."""
+        counts = np.diff(self.start)[chosen]
+        photo, rows = (each.astype(np.int32) for each in expand_ranges(self.start[:-1][chosen], counts))
+        start = np.r_[0, counts.cumsum()]
+        return Keypoints(
+            start, photo, self.pixels[rows], self.scales[rows], self.colours[rows], self.sizes[chosen]
+        ), rows
 
     def sigmas(self, rows: Integers) -> Floats:
         return np.hypot(SIGMA_FLOOR_PX, SIGMA_PER_SCALE * self.scales[rows])

@@ -9,7 +9,13 @@ from tiepoint.scene.matches import Features, Pair
 FEW_FEATURES = 100
 
 NO_GIVEN_POSE = "The given poses do not name it. Add its pose, or run without them."
+MISPLACED = (
+    "It fits the model only on what may be a repeated structure, and lacks the rest of what it should show from there. "
+    "Take more photos between it and its neighbours."
+)
+UNDETERMINED = "Its matches leave its pose open: they are too few or too close together. Take more photos from near it."
 _TEXTURE = "Keep textured things in view, in focus and well lit."
+TOO_FEW_POINTS = f"The photos that overlap here share too few points to check a model by. {_TEXTURE}"
 _OVERLAP = "Take more photos, each overlapping the next by two thirds."
 _UNMATCHED = (
     "It has nothing in common with any other photo. Take photos between it and the rest, overlapping by two thirds."

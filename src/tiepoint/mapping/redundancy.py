@@ -4,15 +4,15 @@ A track costs the square of its length, and ties every pair of its photos. So lo
 and photos that stand near a keyframe are only fitted to the keyframes' points.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Integers
-from tiepoint.bundle.adjust import Adjustment, adjust
-from tiepoint.bundle.covariance import Covariance
+from tiepoint.bundle.adjust import Adjustment, adjust_with
+from tiepoint.bundle.options import AdjustOptions
 from tiepoint.scene.scene import Scene
 
 MAX_TRACK_LENGTH = 32
@@ -23,28 +23,43 @@ MIN_KEYFRAMES_OF_POINT, MIN_COVERED_SHARE = 3, 0.6  # a photo with fewer such po
 POINT_STEPS = 2
 
 
-def adjust_capture(scene: Scene, *, share: float = 1.0, keyframes: ArrayLike = (), **options: Any) -> Adjustment:
+def adjust_capture(
+    scene: Scene, options: AdjustOptions, *, share: float = 1.0, keyframes: ArrayLike = ()
+) -> Adjustment:
     """As `adjust`, with `free_intrinsics` for each camera. A `share` of long tracks' observations steers the poses."""
     leaders = leading_keyframes(scene, np.asarray(keyframes, int))
-    is_key = (leaders == np.arange(scene.photo_count))[scene.photo_index]
-    led = scene if is_key.all() else scene.select_observations(is_key)
-    result = adjust(with_short_tracks(led, share), **options)
+    led = keyframe_scene(scene, leaders)
+    result = adjust_with(with_short_tracks(led, share), options)
     if led is scene and len(result.scene.pixels) == len(scene.pixels) and len(result.scene.points) == len(scene.points):
         return result
+    is_led = led is not scene
     scene = replace(_with_cameras_of(result.scene, scene), points=result.scene.points[: len(scene.points)])
-    if not is_key.all():
-        is_settled = np.isin(range(len(scene.cameras)), scene.camera_of_photo[leaders])
-        free = [() if settled else names for settled, names in zip(is_settled, options["free_intrinsics"], strict=True)]
-        rows = np.flatnonzero(~is_key & (led.track_lengths >= MIN_KEYFRAMES_OF_POINT)[scene.point_index])
-        on_points: dict[str, Any] = {"free_intrinsics": free, "fixed_points": True}
-        rest = adjust(scene.select_observations(rows), **options | on_points)
-        scene = _with_cameras_of(rest.scene, scene)
-        if result.covariance and rest.covariance:
-            result = replace(result, covariance=_inherited(result.covariance, rest.covariance, leaders))
-    if options.get("max_iterations") != 0:
-        options |= {"fixed_poses": True, "free_intrinsics": (), "max_iterations": POINT_STEPS}
-        scene = adjust(scene, **options).scene
+    if is_led:
+        scene = _with_cameras_of(adjust_with(*followers_problem(scene, leaders, options)).scene, scene)
+    if options.max_iterations:
+        points_only = replace(options, fixed_poses=True, free_intrinsics=(), max_iterations=POINT_STEPS)
+        scene = adjust_with(scene, points_only).scene
     return replace(result, scene=scene)
+
+
+def keyframe_scene(scene: Scene, leaders: Integers) -> Scene:
+    """With the keyframes' observations alone."""
+    is_key = leaders == np.arange(scene.photo_count)
+    return scene if is_key.all() else scene.select_observations(is_key[scene.photo_index])
+
+
+def followers_problem(scene: Scene, leaders: Integers, options: AdjustOptions) -> tuple[Scene, AdjustOptions]:
+    """Fitting the other photos to the keyframes' points, with the intrinsics that no keyframe settles."""
+    is_key = (leaders == np.arange(scene.photo_count))[scene.photo_index]
+    is_held = np.bincount(scene.point_index[is_key], minlength=len(scene.points)) >= MIN_KEYFRAMES_OF_POINT
+    free: list[Collection[str]] = list(options.free_intrinsics)
+    for cameras, varying in options.shared_lenses:
+        for camera in cameras:
+            free[camera] = varying
+    for camera in np.unique(scene.camera_of_photo[leaders]):
+        free[camera] = ()
+    followers = scene.select_observations(~is_key & is_held[scene.point_index])
+    return followers, replace(options, free_intrinsics=free, shared_lenses=(), fixed_points=True)
 
 
 def leading_keyframes(scene: Scene, keyframes: Integers) -> Integers:
@@ -104,13 +119,3 @@ def with_short_tracks(scene: Scene, share: float = 1.0) -> Scene:
 
 def _with_cameras_of(source: Scene, scene: Scene) -> Scene:
     return replace(scene, cameras=source.cameras, cam_from_world=source.cam_from_world)
-
-
-def _inherited(of_keyframes: Covariance, of_rest: Covariance, leaders: Integers) -> Covariance:
-    """Each other photo's own, given the points, plus its keyframe's, which stands for that of the points."""
-    follows = (leaders != np.arange(len(leaders)))[:, None, None]
-    of_photos: dict[str, Any] = {
-        name: getattr(of_keyframes, name)[leaders] + np.where(follows, getattr(of_rest, name), 0)
-        for name in ("poses", "centres")
-    }
-    return Covariance(of_keyframes.gauge, list(map(np.add, of_keyframes.intrinsics, of_rest.intrinsics)), **of_photos)

@@ -34,6 +34,7 @@ def read_photo(path: Path, name: str) -> Photo:
             height,
             focal_length=_focal_length_px(tags, width, height),
             device=_device(tags),
+            serial=_text(tags, Base.BodySerialNumber),
             orientation=int(orientation) if orientation in range(1, 9) else 1,
             gps=_gps(exif.get_ifd(IFD.GPSInfo)),
             has_alpha=image.has_transparency_data,
@@ -53,7 +54,7 @@ def _focal_length_px(tags: Tags, width: int, height: int) -> float | None:
 
 
 def _device(tags: Tags) -> str:
-    words = [str(tags.get(tag, "")).split("\0")[0].strip() for tag in (Base.Make, Base.Model, Base.LensModel)]
+    words = [_text(tags, tag) for tag in (Base.Make, Base.Model, Base.LensModel)]
     if words[1].startswith(words[0]):  # many models repeat their make
         del words[0]
     if (focal_mm := _number(tags.get(Base.FocalLength))) > 0:
@@ -61,6 +62,10 @@ def _device(tags: Tags) -> str:
     if (zoom := _number(tags.get(Base.DigitalZoomRatio))) > 1.005:
         words.append(f"×{zoom:.3g}")
     return " ".join(filter(None, words))
+
+
+def _text(tags: Tags, tag: int) -> str:
+    return str(tags.get(tag, "")).split("\0")[0].strip()
 
 
 def _gps(tags: Tags) -> tuple[float, float, float] | None:

@@ -12,6 +12,7 @@ from tiepoint.photos.photo import Photo
 from tiepoint.photos.pixels import PHOTO_SUFFIXES
 
 RAW_SUFFIXES = {".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".raf", ".rw2"}
+MIRRORED_ORIENTATIONS = 2, 4, 5, 7
 THUMBNAIL_FOLDERS = {"__MACOSX", "@eaDir"}
 
 
@@ -34,10 +35,20 @@ def find_photos(
             unreadable[legible] = f"The name {legible} is not valid Unicode. Rename the file."
         elif path.suffix.lower() in PHOTO_SUFFIXES:
             try:
-                photos.append(read_photo(path, name))
+                photos.append(unmirrored(read_photo(path, name)))
             except InputError as error:
                 unreadable[name] = str(error)
     return with_masks(photos, masks) if masks else photos, unreadable
+
+
+def unmirrored(photo: Photo) -> Photo:
+    """Refuse a mirror image: no camera sees one, though a symmetric scene may seem to fit it from the other side."""
+    if photo.orientation in MIRRORED_ORIENTATIONS:
+        raise InputError(
+            f"{photo.path.name} is stored mirrored (EXIF orientation {photo.orientation}). "
+            "Save it the right way round, as `mogrify -auto-orient` does."
+        )
+    return photo
 
 
 def with_masks(photos: list[Photo], folder: Path) -> list[Photo]:

@@ -16,12 +16,14 @@ class Photo:
     height: int
     focal_length: float | None = None  # pixels, from EXIF: a hint that may be wrong
     device: str = ""  # make, model, lens and zoom from EXIF: photos that differ in it never share a calibration
+    serial: str = ""  # of the body: nor do photos that differ in it
     orientation: int = 1  # the EXIF tag
     gps: tuple[float, float, float] | None = None  # latitude and longitude in degrees, height in metres or NaN
     mask_path: Path | None = None
     has_alpha: bool = False
     camera: "Camera | None" = None  # a calibration that the user gave
     camera_is_fixed: bool = False
+    camera_model: str = ""  # one that the user named without its parameters
 
     @property
     def longest_side(self) -> int:

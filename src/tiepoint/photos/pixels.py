@@ -97,12 +97,23 @@ def _as_stored(image: Image.Image) -> Image.Image:
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:
-    """Pillow clips deep greyscale to 255. Scale it by the bits in use, as 12-bit cameras leave the top four empty."""
+    """Pillow clips deep greyscale to 255. Scale it by the bits in use, as 12-bit cameras leave the top four empty.
+
+    Temperatures lie in a narrow band far from zero, or below it, and are stretched instead.
+    """
     if not image.mode.startswith(("I", "F")):
         return image
-    values = np.nan_to_num(np.asarray(image, np.float32)).clip(0)
-    white = 2 ** np.ceil(np.log2(max(values.max(), 1)))
-    return Image.fromarray(np.minimum(values * (256 / white), 255).astype(np.uint8))
+    values = np.asarray(image, np.float32)
+    known = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
+    black, white = 0.0, 2 ** np.ceil(np.log2(max(known.max(), 1)))
+    low, high = np.quantile(known[:: len(known) // 100_000 + 1], [0.001, 0.999])  # a dead pixel sets no range
+    if high > low and (low < -0.1 * (high - low) or high - low < white / 4):
+        black, white = low, high
+    return Image.fromarray(
+        ((np.nan_to_num(values, nan=black).clip(black, white) - black) * (256 / (white - black)))
+        .clip(0, 255)
+        .astype(np.uint8)
+    )
 
 
 def _kept_by(mask: Image.Image, photo: Photo) -> Mask:

@@ -17,6 +17,7 @@ from tiepoint.progress import Progress
 # Motion is the upper quartile of the optical flow, in image diagonals. Of the frames whose motion since the last
 # keyframe lies in this range, the sharpest is the next.
 MIN_MOTION, MAX_MOTION = 0.03, 0.06
+MAX_STILL_MOTION = 0.005
 THUMBNAIL_DIAGONAL_PX, PROBE_SPACING_PX = 400, 20
 MAX_TRACKING_ERROR = 0.5  # the mean difference of a probe's two patches, over the thumbnail's standard deviation
 MIN_PROBES, MIN_TRACKED_SHARE = 6, 0.3
@@ -107,7 +108,11 @@ def _keyframes(frames: Iterable[_Frame]) -> Iterator[_Frame]:
 
 
 def _motion(flow: Floats) -> float:
-    return float(np.sort(np.hypot(*flow.T))[3 * len(flow) // 4])
+    """Before a still background, as on a turntable, it is that of the probes that move."""
+    lengths = np.sort(np.hypot(*flow.T))
+    moving = lengths[lengths > MAX_STILL_MOTION]
+    lengths = moving if MIN_PROBES <= len(moving) < len(lengths) / 2 else lengths
+    return float(lengths[3 * len(lengths) // 4])
 
 
 def _flow(before: Bytes, after: Bytes) -> Floats | None:

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Literal
 
 from tiepoint.errors import EstimationError, InputError
 from tiepoint.formats.colmap import model_files
-from tiepoint.report.schema import FORMAT_VERSION, Report
+from tiepoint.report.schema import FORMAT_VERSION, ModelFacts, Report
 
 if TYPE_CHECKING:
+    from tiepoint.arrays import Floats
     from tiepoint.scene.scene import Scene
 
 RESULTS = "results"  # their group in the ledger
 DATABASE_FILE, REPORT_FILE, PAGE_FILE = "database.db", "report.json", "report.html"
-
-
-RESULT_FILES = (*model_files("sparse/[0-9]*"), "points.ply", PAGE_FILE, REPORT_FILE)
+POINT_SIGMAS_FILE = "point_sigmas.npz"
+RESULT_FILES = (*model_files("sparse/[0-9]*"), "points.ply", POINT_SIGMAS_FILE, PAGE_FILE, REPORT_FILE)
 
 
 @dataclass(frozen=True)
@@ -41,9 +41,21 @@ class Reconstruction:
         """One of the models, which share no photo. They are numbered from the largest."""
         from tiepoint.formats.scenes import read_scene
 
+        return read_scene(self.folder / self._facts(index)["folder"])
+
+    def point_sigmas(self, index: int = 0) -> "Floats":
+        """The standard deviation of each of a model's points, along its least certain direction."""
+        import numpy as np
+
+        if "point_sigma" not in self._facts(index) or not (path := self.folder / POINT_SIGMAS_FILE).exists():
+            raise InputError(f"{self.folder} holds no error bars for its points. Reconstruct again.")
+        with np.load(path) as arrays:
+            return arrays[f"arr_{index}"]
+
+    def _facts(self, index: int) -> ModelFacts:
         if not 0 <= index < (count := len(self.report["models"])):
             raise InputError(f"{self.folder} has no model {index}. Its models are numbered from 0 to {count - 1}.")
-        return read_scene(self.folder / self.report["models"][index]["folder"])
+        return self.report["models"][index]
 
 
 def read_reconstruction(out: str | Path) -> Reconstruction:

@@ -1,7 +1,7 @@
 """From photos to verified matches, taking from the store whatever an earlier run finished."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -10,14 +10,16 @@ from pathlib import Path
 import numpy as np
 
 from tiepoint.errors import EstimationError, InputError
-from tiepoint.features.matching import match_photos
+from tiepoint.features.background import turning_subject
+from tiepoint.features.matching import Edge, match_photos
 from tiepoint.features.verification import verify_matches
 from tiepoint.formats.database import Image, read_correspondences
 from tiepoint.formats.store import Entry, Store
+from tiepoint.mapping.calibration.focal_lengths import first_guess
 from tiepoint.parallel import imap
 from tiepoint.photos.photo import Photo
 from tiepoint.photos.pixels import read_pixels
-from tiepoint.pipeline.cameras import first_guess, with_known_camera
+from tiepoint.pipeline.cameras import with_known_camera
 from tiepoint.pipeline.feature_cache import FeatureCache
 from tiepoint.pipeline.inputs import check_enough, code_version, hashed
 from tiepoint.pipeline.job import Job
@@ -63,17 +65,30 @@ def match(store: Store, job: Job, workers: Executor | None) -> Matched:
     check_enough(photos, left_out)
     job.stopwatch.lap("features")
 
-    pairs = match_photos(
-        photos,
-        features,
-        known=store.read_pairs(ids),
-        on_pairs=partial(store.write_pairs, ids),
-        match_edges=partial(match_all, photos, features, options.seed, workers),
-        seed=options.seed,
-        progress=progress,
-    )
+    pairs = _match_subject(photos, features, store, ids, job, workers)
     job.stopwatch.lap("matching")
     return Matched(photos, ids, ids, features, pairs, dict(sorted(left_out.items())))
+
+
+def _match_subject(
+    photos: list[Photo], features: Sequence[Features], store: Store, ids: list[int], job: Job, workers: Executor | None
+) -> list[Pair]:
+    """The verified pairs, which on a turntable leave the background out."""
+    subject, known, seed = turning_subject(photos, features), store.read_pairs(ids), job.options.seed
+
+    def match_edges(edges: list[Edge]) -> Iterator[Pair]:
+        pairs = match_all(photos, subject or features, seed, workers, edges)
+        return map(subject.renumbered, pairs) if subject else pairs
+
+    return match_photos(
+        photos,
+        subject or features,
+        known={edge: pair for edge, pair in known.items() if not subject or subject.holds(pair)},
+        on_pairs=partial(store.write_pairs, ids),
+        match_edges=match_edges,
+        seed=seed,
+        progress=job.progress,
+    )
 
 
 def read_matched(path: Path, job: Job) -> Matched:
@@ -118,8 +133,9 @@ def _photo_of(image: Image, shares_camera: bool, on_disk: Photo | None) -> Photo
         device=f"camera {image.camera_id}" if shares_camera else on_disk.device,
         gps=image.gps or on_disk.gps,
     )
-    is_a_guess = camera == first_guess(replace(photo, focal_length=camera.focal_length), camera.model)
-    return photo if is_a_guess and not camera.is_fisheye else replace(photo, camera=camera)
+    if camera != first_guess(replace(photo, focal_length=camera.focal_length, camera_model=camera.model)):
+        return replace(photo, camera=camera, camera_model=camera.model)
+    return replace(photo, camera_model=camera.model) if camera.is_fisheye else photo
 
 
 def _coloured(features: Features, photo: Photo) -> Features:

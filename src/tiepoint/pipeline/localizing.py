@@ -10,10 +10,10 @@ from tiepoint.features.extraction import extract_features
 from tiepoint.features.matching import most_salient
 from tiepoint.features.verification import count_agreeing_matches
 from tiepoint.formats.store import opened_store
+from tiepoint.mapping.calibration.focal_lengths import first_guess
 from tiepoint.photos.exif import read_photo
-from tiepoint.pipeline.cameras import first_guess
 from tiepoint.pipeline.finished import DATABASE_FILE, read_reconstruction
-from tiepoint.placing.localisation import Localization, localize
+from tiepoint.placing.localisation import Localization, Neighbour, localize
 
 NEIGHBOURS = 6  # of the model's photos, the most alike, whose points a new photo is matched to
 
@@ -29,6 +29,11 @@ class Localizer:
         facts = job.report["models"][model]
         self.is_metric = facts["frame"]["unit"] == "m"
         self._devices = [camera["device"] for camera in facts["cameras"]]
+        sigmas = {
+            each["name"]: (each["position_sigma"] or 0, each["rotation_sigma_deg"] or 0)
+            for each in job.report["photos"]
+        }
+        self._sigmas = [sigmas.get(name, (0, 0)) for name in self._scene.photo_names()]
         self._photo_ids = np.asarray(self._scene.photo_ids).tolist()
         with opened_store(self._database, read_only=True) as store:
             stored = enumerate(map(store.read_features, self._photo_ids))
@@ -48,7 +53,9 @@ class Localizer:
         ranking = sorted(votes, key=lambda row: -votes[row])
         with opened_store(self._database, read_only=True) as store:
             neighbours = {
-                row: each for row in ranking[:NEIGHBOURS] if (each := store.read_features(self._photo_ids[row]))
+                row: Neighbour(each, *self._sigmas[row])
+                for row in ranking[:NEIGHBOURS]
+                if (each := store.read_features(self._photo_ids[row]))
             }
         for row in self._scene.camera_of_photo[ranking]:
             camera = self._scene.cameras[row]
@@ -58,7 +65,7 @@ class Localizer:
             ):
                 photo = replace(photo, camera=camera)
                 break
-        found = localize(self._scene, neighbours, features, first_guess(photo), is_known=photo.camera is not None)
-        if found is None:
-            raise EstimationError(f"{path} is not in this scene: too few of its features fit the model's points.")
-        return found
+        try:
+            return localize(self._scene, neighbours, features, first_guess(photo), is_known=photo.camera is not None)
+        except EstimationError as error:
+            raise EstimationError(f"{path} is not in this scene: {error}.") from error

@@ -8,10 +8,11 @@ import numpy as np
 
 from tiepoint.export.survey import write_survey
 from tiepoint.files import to_json
+from tiepoint.formats.ply import write_ply
 from tiepoint.formats.scenes import write_scene
 from tiepoint.mapping.reasons import reasons_without_pose
 from tiepoint.parallel import run
-from tiepoint.pipeline.finished import PAGE_FILE, REPORT_FILE, RESULT_FILES, RESULTS
+from tiepoint.pipeline.finished import PAGE_FILE, POINT_SIGMAS_FILE, REPORT_FILE, RESULT_FILES, RESULTS
 from tiepoint.pipeline.front_end import Matched
 from tiepoint.pipeline.job import Job
 from tiepoint.placing.survey import Survey
@@ -37,12 +38,13 @@ def write_results(job: Job, matched: Matched, models: list[Model], survey: Surve
     if crs and not is_placed:
         report["warnings"].append(f"Nothing was written in {crs}, as the model has no place on the Earth.")
 
-    scenes = [model.placement.scene for model in models]
+    scenes, sigmas = [model.placement.scene for model in models], [model.uncertainty.point_sigmas for model in models]
     with job.ledger.publishing(RESULTS, job.source, displaces=RESULT_FILES) as drafts:
         writes: list[Callable[[], None]] = [
             *(partial(write_scene, scene, drafts / "sparse" / str(index)) for index, scene in enumerate(scenes)),
             partial(_write_report, report, scenes, drafts),
-            partial(write_scene, scenes[0], drafts / "points.ply"),
+            partial(write_ply, scenes[0], drafts / "points.ply", sigmas[0]),
+            partial(np.savez, drafts / POINT_SIGMAS_FILE, *sigmas),
         ]
         if crs and survey.frame and is_placed:
             writes.append(partial(write_survey, scenes[0], survey.frame, crs, drafts / "survey"))
@@ -66,7 +68,7 @@ def _warnings(job: Job, matched: Matched, survey: Survey, model_count: int) -> I
         )
     if job.options.masks and (bare := [photo.name for photo in matched.photos if not photo.mask_path]):
         yield f"No mask was found for {listed(bare)}."
-    if job.options.camera and (others := [photo.name for photo in matched.photos if not photo.camera]):
+    if job.options.camera and (others := [photo.name for photo in matched.photos if not photo.camera_model]):
         yield f"The given camera has another size than {listed(others)}, which got a calibration from the data."
     if survey.absent:
         yield f"Marks were passed over, as no single photo is named {listed(survey.absent)}."

@@ -14,8 +14,12 @@ from tiepoint.formats.ledger import Ledger
 from tiepoint.formats.scenes import read_scene
 from tiepoint.formats.store import Store, check_is_store, opened_store
 from tiepoint.geometry.geodesy import reference_system
+from tiepoint.mapping.calibration.record import Calibration
 from tiepoint.mapping.mapper import Mapping, map_photos, triangulate_photos
+from tiepoint.mapping.options import MappingOptions
+from tiepoint.mapping.reasons import UNDETERMINED, reason_without_scene
 from tiepoint.mapping.refinement import adjustment_options
+from tiepoint.mapping.uncertainty import Uncertainty
 from tiepoint.photos.photo import Photo
 from tiepoint.pipeline.cluster import workers_of
 from tiepoint.pipeline.finished import DATABASE_FILE
@@ -24,9 +28,8 @@ from tiepoint.pipeline.job import Job
 from tiepoint.pipeline.options import Options
 from tiepoint.pipeline.outputs import write_failure, write_results
 from tiepoint.pipeline.threads import serial_libraries
-from tiepoint.placing.georeference import Placement, georeference
+from tiepoint.placing.georeference import Placement, SurveyedScene, georeference
 from tiepoint.placing.survey import Survey, make_survey
-from tiepoint.placing.uncertainty import Uncertainty
 from tiepoint.report.facts import Model
 from tiepoint.scene.scene import Scene
 
@@ -53,7 +56,9 @@ def run_stages(job: Job) -> None:
             return
         job.stopwatch.lap("mapping")
 
-        models = [_model(scene, matched, survey, job) for scene in mapping.scenes]
+        models, left_out = _models(mapping, matched, survey, job)
+        if not models:
+            raise EstimationError(reason_without_scene(matched.features, matched.pairs))
         if survey.control and not any(model.placement.scaled_by == "control" for model in models):
             raise EstimationError(
                 "Too few control points were found in the model. It takes two, or one beside GPS, "
@@ -61,7 +66,7 @@ def run_stages(job: Job) -> None:
             )
         if store:
             _store_calibration(store, [model.placement.scene for model in models])
-        write_results(job, replace(matched, left_out=matched.left_out | mapping.left_out), models, survey)
+        write_results(job, replace(matched, left_out=matched.left_out | left_out), models, survey)
 
 
 def _map(matched: Matched, posed: Scene | None, job: Job, workers: Executor | None) -> Mapping:
@@ -71,9 +76,8 @@ def _map(matched: Matched, posed: Scene | None, job: Job, workers: Executor | No
         matched.photos,
         matched.features,
         matched.pairs,
-        seed=job.options.seed,
+        MappingOptions(seed=job.options.seed, photos_per_part=job.options.photos_per_part),
         executor=workers,
-        photos_per_part=job.options.photos_per_part,
         progress=job.progress,
     )
 
@@ -104,12 +108,15 @@ def _claim_database(ledger: Ledger) -> Path:
     return path
 
 
-def _placed(scene: Scene, photos: list[Photo], survey: Survey, job: Job) -> tuple[Placement, Uncertainty]:
-    options = adjustment_options(scene, photos)
-    placement = georeference(scene, photos, survey, options)
+def _placed(
+    scene: Scene, calibrations: list[Calibration], photos: list[Photo], survey: Survey, job: Job
+) -> tuple[Placement, Uncertainty]:
+    placement = georeference(scene, photos, survey, adjustment_options(scene, calibrations))
     job.stopwatch.lap("georeferencing")
     try:
-        return placement, Uncertainty.of(*placement.problem or (placement.scene, options))
+        marked, priors, keyframes = placement.problem or SurveyedScene(placement.scene, [], [])
+        uncertainty = Uncertainty.of(marked, calibrations, priors, keyframes)
+        return placement, replace(uncertainty, point_sigmas=uncertainty.point_sigmas[: len(scene.points)])
     except Error as error:  # a scene too large to invert is still a result
         warnings = [*placement.warnings, f"The model has no error bars. {error}"]
         return replace(placement, warnings=warnings), Uncertainty.unknown(scene)
@@ -117,13 +124,32 @@ def _placed(scene: Scene, photos: list[Photo], survey: Survey, job: Job) -> tupl
         job.stopwatch.lap("uncertainty")
 
 
-def _model(scene: Scene, matched: Matched, survey: Survey, job: Job) -> Model:
+def _models(mapping: Mapping, matched: Matched, survey: Survey, job: Job) -> tuple[list[Model], dict[str, str]]:
+    """Without the photos whose error bars show that their poses are not determined."""
+    models, left_out = [], dict(mapping.left_out)
+    for scene, calibrations in zip(mapping.scenes, mapping.calibrations, strict=True):
+        while len(scene.points):
+            model = _model(scene, calibrations, matched, survey, job)
+            if (is_kept := model.uncertainty.is_determined).all():
+                models.append(model)
+                break
+            left_out |= {
+                name: UNDETERMINED for name, kept in zip(scene.photo_names(), is_kept, strict=True) if not kept
+            }
+            calibrations = [calibrations[each] for each in np.unique(scene.camera_of_photo[is_kept])]
+            scene = scene.select_photos(is_kept).pruned()
+        else:
+            left_out |= dict.fromkeys(scene.photo_names(), UNDETERMINED)
+    return sorted(models, key=lambda model: -len(model.rows)), left_out
+
+
+def _model(scene: Scene, calibrations: list[Calibration], matched: Matched, survey: Survey, job: Job) -> Model:
     """A scene of the mapper's in its place, with its uncertainty, and numbered as in the database."""
     rows = np.asarray(scene.photo_ids)
     if job.options.poses:
         placement, uncertainty = Placement(scene), Uncertainty.unknown(scene)
     else:
-        placement, uncertainty = _placed(scene, [matched.photos[row] for row in rows], survey, job)
+        placement, uncertainty = _placed(scene, calibrations, [matched.photos[row] for row in rows], survey, job)
     camera_ids = np.array(matched.camera_ids)[rows[np.unique(scene.camera_of_photo, return_index=True)[1]]]
     numbered = replace(
         placement.scene,

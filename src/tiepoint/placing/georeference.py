@@ -6,12 +6,13 @@ takes out the bending that the photos alone leave open.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from tiepoint.arrays import Floats, Mask
-from tiepoint.bundle.priors import OrientationPrior, PointPrior, PositionPrior
+from tiepoint.bundle.options import AdjustOptions
+from tiepoint.bundle.priors import OrientationPrior, PointPrior, PositionPrior, ScenePrior
 from tiepoint.errors import InputError
 from tiepoint.mapping.redundancy import adjust_capture
 from tiepoint.photos.photo import Photo
@@ -47,6 +48,12 @@ class MarkError(NamedTuple):
     is_blunder: bool
 
 
+class SurveyedScene(NamedTuple):
+    scene: Scene
+    priors: list[ScenePrior]
+    keyframes: list[int]  # the photos that measurements name
+
+
 @dataclass(frozen=True)
 class Placement:
     scene: Scene
@@ -54,12 +61,12 @@ class Placement:
     warnings: list[str] = field(default_factory=list)
     residuals: list[Residual] = field(default_factory=list)
     marks: list[MarkError] = field(default_factory=list)
-    # The last adjustment, of which the uncertainty follows: the scene with its marked points, and the keywords.
-    problem: tuple[Scene, dict[str, Any]] | None = None
+    # The last adjustment, of which the uncertainty follows: the scene with its marked points, and the survey.
+    problem: SurveyedScene | None = None
 
 
-def georeference(scene: Scene, photos: Sequence[Photo], survey: Survey, options: dict[str, Any]) -> Placement:
-    """`photos` are the scene's, in its order. `options` are the keywords of `adjust` under which it was found."""
+def georeference(scene: Scene, photos: Sequence[Photo], survey: Survey, options: AdjustOptions) -> Placement:
+    """`photos` are the scene's, in its order. `options` are those under which it was found."""
     scene = upright(scene, [photo.orientation for photo in photos])
     marks = Marks.of(survey, scene)
     fixes = np.array([survey.fixes.get(photo.name, np.full(3, np.nan)) for photo in photos])
@@ -111,7 +118,7 @@ def _gps_alignment(scene: Scene, fixes: Floats, accuracy_m: float | None) -> tup
     ]
 
 
-def _adjusted(scene: Scene, marks: Marks, fixes: Floats, survey: Survey, options: dict[str, Any]) -> Placement:
+def _adjusted(scene: Scene, marks: Marks, fixes: Floats, survey: Survey, options: AdjustOptions) -> Placement:
     """Adjust, judge the measurements by the result, and adjust again until the judgement stands."""
     pixel_m = scene.viewing_distance / float(np.median([camera.focal_length for camera in scene.cameras]))
     gps = Anchors.at(fixes, survey.gps_accuracy_m, pixel_m)
@@ -135,14 +142,12 @@ def _adjusted(scene: Scene, marks: Marks, fixes: Floats, survey: Survey, options
         ends = [row for span in spans if span.between == "points" for row in span.rows]
         used = agrees & (control.trusted | np.isin(range(len(points)), ends))[marks.point]
         measured = [*marks.photo, *(row for span in spans if span.between == "photos" for row in span.rows)]
-        held: dict[str, Any] = options | {"priors": [*options["priors"], *priors], "keyframes": measured}
         # GPS that is coarser than any bending can only place the model, which the similarity has done.
         may_bend = spans or control.trusted.any() or gps.sigmas_m[0] < BENDING_SHARE * _radius(scene.centres)
         iterations = MAX_ITERATIONS if may_bend else 0
-        solved = adjust_capture(
-            marks.added_to(scene, points, used), **held, tolerance=TOLERANCE, max_iterations=iterations
-        ).scene
-        problem = solved, held
+        held = replace(options, priors=[*options.priors, *priors], tolerance=TOLERANCE, max_iterations=iterations)
+        solved = adjust_capture(marks.added_to(scene, points, used), held, keyframes=measured).scene
+        problem = SurveyedScene(solved, priors, measured)
         scene = replace(scene, cameras=solved.cameras, cam_from_world=solved.cam_from_world)
         scene = replace(scene, points=solved.points[:first_mark])
 

@@ -2,23 +2,32 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.bundle.adjust import adjust
+from tiepoint.bundle.covariance import pose_by_world_motion
+from tiepoint.bundle.simulation import sample_errors
+from tiepoint.bundle.unknowns import CENTRE, ROTATION
+from tiepoint.errors import EstimationError
 from tiepoint.features.neighbours import match_descriptors
 from tiepoint.features.verification import STRICT_RATIO
 from tiepoint.geometry.camera import Camera
+from tiepoint.mapping.calibration.record import Calibration
 from tiepoint.mapping.poses.registration import MAX_CORRESPONDENCES, MIN_INLIERS, locate
-from tiepoint.placing.uncertainty import Uncertainty
+from tiepoint.mapping.poses.visibility import lacks_much
+from tiepoint.mapping.uncertainty import MAX_ROTATION_SIGMA_DEG, generalised, largest_sigmas
 from tiepoint.scene.matches import Features, tolerance_px
 from tiepoint.scene.scene import Scene
 
 SETTLING_TOLERANCES = (4.0, 1.0, 0.25)  # the scale of the loss, which tightens as the focal length is found
 LOSS_SCALE_MEDIANS, MIN_ERROR_PX = 2.0, 0.01
 OWN_INTRINSICS: tuple[str, ...] = ("focal_length", "distortion")
+TOO_FEW = "too few of its features fit the model's points"
+MAX_SIGMA_DISTANCES = 0.3  # as a share of the distance to its points
+DRAWS = 2  # of error samples
 OWN_CAMERA_GAIN = 1.2  # in the median error, by which a calibration of its own must beat one of the scene's
 
 
@@ -34,16 +43,24 @@ class Localization:
     error_px: float  # their mean
 
 
+class Neighbour(NamedTuple):
+    """One of the scene's photos."""
+
+    features: Features
+    position_sigma: float
+    rotation_sigma_deg: float
+
+
 def localize(
-    scene: Scene, neighbours: Mapping[int, Features], features: Features, camera: Camera, *, is_known: bool
-) -> Localization | None:
-    """`neighbours` has the features of some of the scene's photos. `camera` is one of the scene's, or a guess."""
+    scene: Scene, neighbours: Mapping[int, Neighbour], features: Features, camera: Camera, *, is_known: bool
+) -> Localization:
+    """`camera` is one of the scene's, or a guess. Raises EstimationError with the reason, for a sentence to end on."""
     keypoints, points = _correspondences(scene, neighbours, features)
     pixels, tolerance = features.keypoints[keypoints, :2].astype(float), tolerance_px(max(camera.width, camera.height))
     some = np.s_[:: len(pixels) // MAX_CORRESPONDENCES + 1]
     location = locate(pixels[some], scene.points[points[some]], camera, tolerance, may_zoom=True, seed=0)
     if location is None:
-        return None
+        raise EstimationError(TOO_FEW)
     start = Scene(
         cameras=[location.camera],
         camera_of_photo=np.zeros(1, int),
@@ -56,19 +73,33 @@ def localize(
     best, free = _settled(start, tolerance, OWN_INTRINSICS), OWN_INTRINSICS
     inliers = best.reprojection_errors() < tolerance
     if len(np.unique(pixels[inliers], axis=0)) < MIN_INLIERS:
-        return None
+        raise EstimationError(TOO_FEW)
     if is_known:
         shared = _settled(replace(best, cameras=[camera]), tolerance, ())
         own_error, shared_error = (np.median(each.reprojection_errors()[inliers]) for each in (best, shared))
         if shared_error < OWN_CAMERA_GAIN * own_error:
             best, free = shared, ()
-    return _polished(scene, best.select_observations(inliers), points[inliers], free)
+    theirs = np.flatnonzero(np.isin(scene.photo_index, list(neighbours)))
+    if lacks_much(scene, theirs, best.cameras[0], best.cam_from_world[0], pixels[inliers]):
+        raise EstimationError(
+            "it fits only what may be a repeated structure, and lacks the rest of what it should show"
+        )
+    alone = best.select_observations(inliers)
+    found = _with_error_bars(_joint_scene(scene, alone, points[inliers], free), free, list(neighbours.values()))
+    if (
+        found.position_sigma > MAX_SIGMA_DISTANCES * alone.viewing_distance
+        or found.rotation_sigma_deg > MAX_ROTATION_SIGMA_DEG
+    ):
+        raise EstimationError("its matches are too few or too close together to determine a pose")
+    return found
 
 
-def _correspondences(scene: Scene, neighbours: Mapping[int, Features], features: Features) -> tuple[Integers, Integers]:
+def _correspondences(
+    scene: Scene, neighbours: Mapping[int, Neighbour], features: Features
+) -> tuple[Integers, Integers]:
     """Keypoints, and the points that they match. Each point keeps its most distinct match."""
     found = []
-    for photo, theirs in neighbours.items():
+    for photo, (theirs, *_) in neighbours.items():
         rows = scene.photo_index == photo
         point_of_keypoint = np.full(len(theirs.keypoints), -1)
         point_of_keypoint[np.asarray(scene.keypoint_index)[rows]] = scene.point_index[rows]
@@ -86,8 +117,8 @@ def _settled(alone: Scene, tolerance_px: float, free: tuple[str, ...]) -> Scene:
     return alone
 
 
-def _polished(scene: Scene, alone: Scene, points: Integers, free: tuple[str, ...]) -> Localization:
-    """Adjust the photo with its points, held by the scene's other photos, so that their uncertainty counts too."""
+def _joint_scene(scene: Scene, alone: Scene, points: Integers, free: tuple[str, ...]) -> Scene:
+    """The photo, last, adjusted with its points. The scene's photos hold those, so that their uncertainty counts."""
     part, photo = scene.select_points(points), scene.photo_count
     joint = Scene(
         cameras=[*part.cameras, *alone.cameras],
@@ -97,22 +128,36 @@ def _polished(scene: Scene, alone: Scene, points: Integers, free: tuple[str, ...
         photo_index=np.r_[part.photo_index, np.full(len(points), photo)],
         point_index=np.r_[part.point_index, np.arange(len(points))],
         pixels=np.vstack([part.pixels, alone.pixels]),
+        sigmas=np.full(len(part.pixels) + len(points), max(np.median(alone.reprojection_errors()), MIN_ERROR_PX)),
     )
-    errors = alone.reprojection_errors()
-    options: dict[str, Any] = {
-        "scale": LOSS_SCALE_MEDIANS * max(float(np.median(errors)), MIN_ERROR_PX),
-        "fixed_poses": np.arange(photo),
-        "free_intrinsics": [*([()] * len(part.cameras)), free],
-    }
-    joint = adjust(joint, **options).scene
-    uncertainty = Uncertainty.of(joint, options)
+    joint = joint.select_photos(joint.observations_per_photo > 0).pruned()
+    held = [*([()] * (len(joint.cameras) - 1)), free]
+    return adjust(
+        joint, scale=LOSS_SCALE_MEDIANS, fixed_poses=np.arange(joint.photo_count - 1), free_intrinsics=held
+    ).scene
+
+
+def _with_error_bars(joint: Scene, free: tuple[str, ...], neighbours: list[Neighbour]) -> Localization:
+    """The error against the photos around it, plus the typical error of those."""
+    calibrations = [Calibration(camera, camera.focal_length, frozenset()) for camera in joint.cameras]
+    calibrations[-1] = Calibration(joint.cameras[-1]) if free else calibrations[-1]
+    general, options = generalised(joint, calibrations)
+    options = replace(options, scale=LOSS_SCALE_MEDIANS, fixed_poses=np.arange(joint.photo_count - 1))
+    samples = np.hstack(
+        [sample_errors(general, options, rng).poses[-1] for rng in np.random.default_rng(0).spawn(DRAWS)]
+    )
+    of_model = np.median([(np.radians(each.rotation_sigma_deg), each.position_sigma) for each in neighbours], axis=0)
+    covariance = samples @ samples.T / samples.shape[1] + np.diag(np.repeat(of_model**2, 3))
+    by_motion = pose_by_world_motion(joint.cam_from_world[-1:, :, :3], joint.centres[-1:])[0]
+    position, rotation = largest_sigmas(np.array([covariance[CENTRE, CENTRE], covariance[ROTATION, ROTATION]]))
+    errors = joint.reprojection_errors()[joint.photo_index == joint.photo_count - 1]
     return Localization(
-        joint.cam_from_world[photo],
-        joint.centres[photo],
+        joint.cam_from_world[-1],
+        joint.centres[-1],
         joint.cameras[-1],
-        uncertainty.pose_covariances[photo],
-        float(uncertainty.position_sigmas[photo]),
-        float(uncertainty.rotation_sigmas_deg[photo]),
-        len(points),
+        by_motion @ covariance @ by_motion.T,
+        float(position),
+        float(np.degrees(rotation)),
+        len(errors),
         float(errors.mean()),
     )

@@ -7,9 +7,9 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.geometry.geodesy import LocalFrame
+from tiepoint.mapping.uncertainty import Uncertainty
 from tiepoint.photos.photo import Photo
 from tiepoint.placing.georeference import Placement
-from tiepoint.placing.uncertainty import Uncertainty
 from tiepoint.report.schema import CameraFacts, FrameFacts, MarkFacts, ModelFacts, Origin, PhotoFacts, Residual
 from tiepoint.report.weak_links import weak_links
 
@@ -64,6 +64,7 @@ def describe(
         cameras=_cameras(model, photos),
         weak_links=weak_links(scene, place[edges[(place[edges] >= 0).all(axis=1)]]),
         frame=_frame(placement, frame, crs),
+        point_sigma=float(np.median(model.uncertainty.point_sigmas)),
         gauge=model.uncertainty.gauge,
         residuals=residuals,
         rms_m=_rms_by_kind(placement),

@@ -142,6 +142,7 @@ function drawModel(model, index) {
   for (const [label, value] of [
     ["photos", `${model.photos} of ${report.photos.length}`], ["points", count(model.points)],
     ["photos a point", round(model.observations / model.points)], ["mean error", `${round(model.error_px, 2)} px`],
+    ["median point σ", model.point_sigma == null ? "–" : `${round(model.point_sigma, 2)}${frame.unit === "m" ? " m" : ""}`],
     ["scale", frame.scaled_by ? `metres, by ${KINDS[frame.scaled_by]}` : "arbitrary"],
   ]) add(add(figures, "div", label), "b", value);
   if (frame.origin) {

@@ -1,6 +1,6 @@
 """The content of report.json, which report.html shows. Lengths are in the model's unit; null stands for unknown."""
 
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 FORMAT_VERSION = 1
 
@@ -26,7 +26,7 @@ class CameraFacts(TypedDict):
     photos: int
     names: list[str]
     params: list[float]
-    sigmas: list[float]  # 0 for a parameter that was held fixed
+    sigmas: list[float]  # 0 in a camera that the user fixed
 
 
 class WeakLink(TypedDict):
@@ -81,6 +81,7 @@ class ModelFacts(TypedDict):
     cameras: list[CameraFacts]
     weak_links: list[WeakLink]
     frame: FrameFacts
+    point_sigma: NotRequired[float | None]  # the median; older reports lack it
     gauge: str  # what the uncertainties are relative to
     residuals: list[Residual]
     rms_m: dict[str, float]  # of the residuals of each kind that are not flagged

@@ -1,6 +1,6 @@
 """Keypoints and the matches between them: what the front end hands to the mapper, and what the database holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,8 @@ class Pair:
     second: int
     matches: Integers  # m×2 int32: a keypoint of the first photo, and one of the second
     fundamental: Floats  # 3×3, with x2ᵀ F x1 = 0; zeros where unknown
+    # Distinct matches that it does not explain. A fisheye's are among them, to be judged again once the lens is known.
+    unverified: Integers = field(default_factory=lambda: np.empty((0, 2), np.int32))
 
 
 def tolerance_px(size_px: int | Integers) -> Any:

@@ -34,5 +34,5 @@ def test_a_spread_is_small_and_runs_through_every_pair(rng):
     tracks = build_tracks(graph)
     spread = tracks.select(choose_spread(tracks, graph, observations=1))
     assert len(spread.rows) < len(tracks.rows) / 4
-    for start, stop in graph.match_ranges:
+    for start, stop, _ in graph.match_ranges:
         assert np.isin(graph.matches[start:stop], spread.rows).all(axis=1).sum() >= TRACKS_PER_PAIR

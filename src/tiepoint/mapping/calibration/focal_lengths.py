@@ -4,6 +4,7 @@ With the right focal lengths a fundamental matrix becomes an essential one, whos
 (Mendonça and Cipolla 1999). Pairs that a homography explains leave their matrix loose, and are not asked.
 """
 
+import logging
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -14,13 +15,16 @@ from tiepoint.errors import EstimationError
 from tiepoint.estimation.ransac import ransac
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.graphs import best_at_each_node
+from tiepoint.mapping.calibration.record import Calibration, Intrinsics, device_groups, zoomed_camera
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.models import Homography
 from tiepoint.parallel import run
 from tiepoint.photos.photo import Photo
 
+log = logging.getLogger(__name__)
+
 # Focal lengths are in units of the photo's longest side.
-USUAL_FOCAL = 1.0
+USUAL_FOCAL, USUAL_FISHEYE_FOCAL = 1.0, 0.42
 CANDIDATES = np.geomspace(0.25, 16, 211)
 MISFIT_SCALE = 0.02  # of the singular values' relative difference
 MAX_PLANAR_SHARE = 0.8
@@ -29,20 +33,22 @@ EXIF_WEIGHT, USUAL_WEIGHT = 2.0, 0.2  # a hint's say, in pairs that plainly disa
 MIN_SEPARATE_GAIN = 1.0  # in cost for each pair, at which photos get a camera each
 
 
-def device_groups(photos: Sequence[Photo]) -> Integers:
-    """A number for each photo, shared by those that nothing in their headers tells apart."""
-    numbers: dict[object, int] = defaultdict(lambda: len(numbers))
-    return np.array([numbers[photo.camera or (photo.device, photo.width, photo.height)] for photo in photos])
+def first_guess(photo: Photo) -> Camera:
+    """The given camera, or one from the photo's header alone."""
+    model = photo.camera_model or "SIMPLE_RADIAL"
+    usual = (USUAL_FISHEYE_FOCAL if model.endswith("FISHEYE") else USUAL_FOCAL) * photo.longest_side
+    params = photo.focal_length or usual, photo.width / 2, photo.height / 2
+    return photo.camera or Camera("SIMPLE_PINHOLE", photo.width, photo.height, params).as_model(model)
 
 
-def first_cameras(photos: Sequence[Photo], graph: ViewGraph, fundamentals: Floats, seed: int) -> list[Camera]:
-    """A camera for each photo. Photos that seem to share one get the same object."""
+def first_intrinsics(photos: Sequence[Photo], graph: ViewGraph, fundamentals: Floats, seed: int) -> list[Intrinsics]:
+    """For each photo. Those that seem to share a camera get one calibration."""
     sides = graph.keypoints.sizes.max(axis=1)
-    given = np.array([photo.camera.focal_length if photo.camera else np.nan for photo in photos]) / sides
-    hints = np.array([photo.focal_length or np.nan for photo in photos]) / sides
-    hints = np.where(np.isfinite(given), given, hints)
-    weights = np.select([np.isfinite(given), np.isfinite(hints)], [1e9, EXIF_WEIGHT], USUAL_WEIGHT)
-    hints = np.nan_to_num(hints, nan=USUAL_FOCAL)
+    guesses = [first_guess(photo) for photo in photos]
+    hints = np.array([guess.focal_length for guess in guesses]) / sides
+    # A fundamental matrix says nothing of a fisheye's focal length.
+    is_held = [bool(photo.camera) or guess.is_fisheye for photo, guess in zip(photos, guesses, strict=True)]
+    weights = np.select([is_held, [bool(photo.focal_length) for photo in photos]], [1e9, EXIF_WEIGHT], USUAL_WEIGHT)
 
     telling = _telling_edges(graph, fundamentals, seed)
     edges = graph.edges[telling]
@@ -61,16 +67,13 @@ def first_cameras(photos: Sequence[Photo], graph: ViewGraph, fundamentals: Float
     focals = np.where(is_mixed, separate, focals) * sides
     groups = np.where(is_mixed, len(photos) + np.arange(len(photos)), groups)
 
-    cameras = {
-        group: photo.camera
-        or Camera("SIMPLE_RADIAL", photo.width, photo.height, [f, photo.width / 2, photo.height / 2, 0])
-        for group, photo, f in zip(groups, photos, focals, strict=True)
-    }
-    return [cameras[group] for group in groups]
-
-
-def zoomed_camera(camera: Camera, zoom: float) -> Camera:
-    return camera.with_params(camera.params * zoom ** np.char.startswith(camera.param_names, "f"))
+    shared = {}
+    for group, photo, guess, focal in zip(groups.tolist(), photos, guesses, focals, strict=True):
+        if group not in shared:
+            camera = photo.camera or zoomed_camera(guess, focal / guess.focal_length)
+            shared[group] = Intrinsics(camera, Calibration.of(photo, camera))
+    log.info("The %d photos start with %d cameras, by %d pairs that show depth.", len(photos), len(shared), len(edges))
+    return [shared[group] for group in groups.tolist()]
 
 
 def _telling_edges(graph: ViewGraph, fundamentals: Floats, seed: int) -> Integers:

@@ -1,12 +1,10 @@
 """Putting points to known poses, and taking away those that do not hold."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from tiepoint.arrays import Floats, Integers
-from tiepoint.geometry.camera import Camera
+from tiepoint.arrays import Integers
 from tiepoint.geometry.triangulation import UNUSED, Sightings, triangulate_tracks
 from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.keypoints import Keypoints
@@ -14,25 +12,6 @@ from tiepoint.mapping.points.tracks import Tracks
 from tiepoint.mapping.view_graph import angular_tolerances
 
 MIN_ANGLE_DEG = 1.0
-
-
-def posed_scene(photos: Integers, cameras: Mapping[int, Camera], cam_from_world: Floats) -> Draft:
-    """Some photos, without points. `cameras` has an entry for every photo, the same object where one is shared."""
-    distinct = {id(cameras[photo]): cameras[photo] for photo in photos}
-    number_of = {key: number for number, key in enumerate(distinct)}
-    nothing = np.empty(0, int)
-    return Draft(
-        cameras=list(distinct.values()),
-        camera_of_photo=np.array([number_of[id(cameras[photo])] for photo in photos]),
-        cam_from_world=cam_from_world,
-        photo_ids=photos,
-        points=np.empty((0, 3)),
-        photo_index=nothing,
-        point_index=nothing,
-        pixels=np.empty((0, 2)),
-        keypoint_index=nothing,
-        sigmas=np.empty(0),
-    )
 
 
 def triangulate(scene: Draft, tracks: Tracks, keypoints: Keypoints, tolerances: float) -> Draft:
@@ -70,10 +49,3 @@ def middle_observations(scene: Draft) -> Integers:
     """For each point, the observation in the middle of its track. Observations must be sorted by point."""
     lengths = scene.track_lengths
     return lengths.cumsum() - (lengths + 1) // 2
-
-
-def cameras_of_photos(scene: Draft) -> dict[int, Camera]:
-    return {
-        photo: scene.cameras[camera]
-        for photo, camera in zip(scene.photo_ids.tolist(), scene.camera_of_photo, strict=True)
-    }

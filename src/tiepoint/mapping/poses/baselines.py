@@ -6,7 +6,7 @@ A match's parallax is its baseline times its inverse depth, so pairs with hardly
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,10 +36,10 @@ class _Star(NamedTuple):
     bounds: Integers
 
 
-def local_baselines(graph: ViewGraph, cameras: Mapping[int, Camera], cam2_from_cam1: Floats) -> tuple[Floats, Floats]:
+def local_baselines(graph: ViewGraph, cameras: Sequence[Camera], cam2_from_cam1: Floats) -> tuple[Floats, Floats]:
     """For each edge and end: the baseline over that photo's typical depth, and how many keypoints vouch for it."""
     keypoints, ends = graph.keypoints, graph.edges.ravel()
-    lenses = np.array([camera.lens for _, camera in sorted(cameras.items())])
+    lenses = np.array([camera.lens for camera in cameras])
     tolerances = keypoints.tolerances_px / lenses[:, 0]
     other_from_own = np.stack([cam2_from_cam1, inverted(cam2_from_cam1)], axis=1).reshape(-1, 3, 4)
     baselines, support = np.empty(len(ends)), np.empty(len(ends))

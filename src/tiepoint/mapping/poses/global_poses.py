@@ -1,20 +1,24 @@
 """All poses at once from the relative ones: rotations, then each photo's scale, then positions."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers, Mask
-from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.graphs import best_at_each_node, heaviest_forest, largest_component
 from tiepoint.geometry.pose import poses_from
+from tiepoint.mapping.calibration.record import Intrinsics
 from tiepoint.mapping.draft import Draft
-from tiepoint.mapping.points.structure import posed_scene
 from tiepoint.mapping.poses.averaging import average_differences
 from tiepoint.mapping.poses.baselines import local_baselines
 from tiepoint.mapping.poses.relative_poses import relative_poses
-from tiepoint.mapping.poses.rotations import average_rotations, rotation_errors_deg
+from tiepoint.mapping.poses.repeats import Backbone
+from tiepoint.mapping.poses.rotations import average_rotations, rotation_errors_deg, trust_by_cycles
 from tiepoint.mapping.view_graph import ViewGraph
+
+log = logging.getLogger(__name__)
 
 PAIRS_PER_PHOTO = 20  # more add time and nothing else
 MAX_ROTATION_ERROR_DEG = 8.0
@@ -22,46 +26,77 @@ BASELINE_SIGMA, DEPTH_SIGMA = 0.05, 0.003  # a relative position's error, as sha
 MAX_POSITION_SIGMAS = 10.0
 
 
-def solve_poses(graph: ViewGraph, cameras: Mapping[int, Camera], seed: int) -> tuple[Draft, ViewGraph] | None:
-    """The largest group of photos whose relative poses agree, as a scene without points, and the agreeing edges."""
-    counts, photo_count = graph.match_counts, len(cameras)
-    graph = graph.select(
-        best_at_each_node(graph.edges, counts, PAIRS_PER_PHOTO) | heaviest_forest(graph.edges, counts, photo_count)
+class GlobalPoses(NamedTuple):
+    scene: Draft  # without points
+    agreeing: ViewGraph
+    repeats: Integers  # the pairs of photos that repeated structure joins
+
+
+class _Pairs(NamedTuple):
+    """A connected graph and what is known of each edge."""
+
+    graph: ViewGraph
+    relative: Floats
+    cycle_trust: Floats
+    photos: Integers
+    edges: Integers  # in the numbering of `photos`
+
+    @classmethod
+    def connected(cls, graph: ViewGraph, relative: Floats, cycle_trust: Floats, kept: Mask) -> "_Pairs":
+        """The largest component of the kept edges."""
+        kept = kept & largest_component(graph.edges[kept], graph.keypoints.photo_count)[graph.edges[:, 0]]
+        photos, edges = np.unique(graph.edges[kept], return_inverse=True)
+        return cls(graph.select(kept), relative[kept], cycle_trust[kept], photos, edges.reshape(-1, 2))
+
+    def keeping(self, kept: Mask) -> "_Pairs":
+        return self.connected(self.graph, self.relative, self.cycle_trust, kept)
+
+
+def solve_poses(whole: ViewGraph, intrinsics: Sequence[Intrinsics], seed: int) -> GlobalPoses | None:
+    """The largest group of photos whose relative poses agree."""
+    counts, cameras = whole.match_counts, [each.camera for each in intrinsics]
+    is_used = best_at_each_node(whole.edges, counts, PAIRS_PER_PHOTO) | heaviest_forest(
+        whole.edges, counts, len(cameras)
     )
-    relative = relative_poses(graph, cameras, seed)
-    if not (kept := np.isfinite(relative[:, 0, 0])).any():
+    relative = relative_poses(graph := whole.select(is_used), cameras, seed)
+    if not (is_posed := np.isfinite(relative[:, 0, 0])).any():
         return None
-    graph, relative, _, edges = _connected(graph, relative, kept)
-    rotations = average_rotations(edges, relative[:, :, :3], graph.match_counts.astype(float))
-    errors = rotation_errors_deg(edges, relative[:, :, :3], rotations)
-    photos_before = np.unique(graph.edges)
-    graph, relative, photos, edges = _connected(graph, relative, errors < MAX_ROTATION_ERROR_DEG)
-    rotations = rotations[np.searchsorted(photos_before, photos)]
+    cycle_trust = np.zeros(len(is_posed))
+    cycle_trust[is_posed] = trust_by_cycles(graph.edges[is_posed], relative[is_posed, :, :3])
+    pairs = _Pairs.connected(graph, relative, cycle_trust, is_posed)
 
-    directions = -(relative[:, None, :, 3] @ rotations[edges[:, 1]])[:, 0]
-    centres, agrees = _positions(edges, directions, *local_baselines(graph, cameras, relative), graph.match_counts)
-    return posed_scene(photos, cameras, poses_from(rotations, centres)), graph.select(agrees)
+    is_turned = Backbone.of(pairs.graph, pairs.edges, pairs.cycle_trust).turned_repeats(pairs.relative[:, :, :3])
+    repeats, pairs = pairs.graph.edges[is_turned], pairs.keeping(~is_turned)
+    turns, photos_before = pairs.relative[:, :, :3], pairs.photos
+    rotations = average_rotations(pairs.edges, turns, pairs.graph.match_counts.astype(float), pairs.cycle_trust)
+    pairs = pairs.keeping(rotation_errors_deg(pairs.edges, turns, rotations) < MAX_ROTATION_ERROR_DEG)
+    rotations = rotations[np.searchsorted(photos_before, pairs.photos)]
+
+    directions = -(pairs.relative[:, None, :, 3] @ rotations[pairs.edges[:, 1]])[:, 0]
+    centres, agrees, is_shifted = _positions(pairs, directions, *local_baselines(pairs.graph, cameras, pairs.relative))
+    log.info(
+        "Global poses: %d of %d pairs agree on %d photos. Repeated structure explains %d by a turn, %d by a shift.",
+        agrees.sum(), len(is_posed), len(centres), is_turned.sum(), is_shifted.sum(),
+    )  # fmt: skip
+    if is_turned.any() or is_shifted.any():  # then a pair that disagrees is likelier another repeat than a protest
+        is_posed = np.isin(np.arange(len(cameras)), pairs.photos)
+        repeats = np.r_[repeats, whole.among(is_posed).without(pairs.graph.edges[~is_shifted]).edges]
+    scene = Draft.posed(pairs.photos, [intrinsics[photo] for photo in pairs.photos], poses_from(rotations, centres))
+    return GlobalPoses(scene, pairs.graph.select(agrees), repeats)
 
 
-def _connected(graph: ViewGraph, relative: Floats, kept: Mask) -> tuple[ViewGraph, Floats, Integers, Integers]:
-    """The largest component of the kept edges, their poses, its photos, and the edges in the numbering of those."""
-    kept = kept & largest_component(graph.edges[kept], graph.keypoints.photo_count)[graph.edges[:, 0]]
-    photos, edges = np.unique(graph.edges[kept], return_inverse=True)
-    return graph.select(kept), relative[kept], photos, edges.reshape(-1, 2)
-
-
-def _positions(
-    edges: Integers, directions: Floats, baselines: Floats, support: Floats, counts: Integers
-) -> tuple[Floats, Mask]:
-    logs, support = np.log(baselines), support + 0.01
+def _positions(pairs: _Pairs, directions: Floats, baselines: Floats, support: Floats) -> tuple[Floats, Mask, Mask]:
+    """The centres, the pairs that agree with them, and those that join repeats."""
+    edges, counts, logs, support = pairs.edges, pairs.graph.match_counts, np.log(baselines), support + 0.01
     scale_sigmas = BASELINE_SIGMA + DEPTH_SIGMA / baselines.min(axis=1)
     trust = np.sqrt(counts) * support.min(axis=1)
     log_depths = average_differences(edges, -np.diff(logs), scale_sigmas, trust)[:, 0]
     log_depths -= np.median(log_depths)
 
     lengths = np.exp(np.average(logs + log_depths[edges], axis=1, weights=support))
-    sigmas = BASELINE_SIGMA * lengths + DEPTH_SIGMA * np.exp(log_depths[edges].mean(axis=1))
-    offsets = lengths[:, None] * directions
-    centres = average_differences(edges, offsets, sigmas, np.sqrt(counts) * (1 + support.mean(axis=1)))
+    depths, offsets = np.exp(log_depths[edges].mean(axis=1)), lengths[:, None] * directions
+    is_repeat = Backbone.of(pairs.graph, edges, pairs.cycle_trust).shifted_repeats(offsets, depths)
+    sigmas, trust = BASELINE_SIGMA * lengths + DEPTH_SIGMA * depths, np.sqrt(counts) * (1 + support.mean(axis=1))
+    centres = average_differences(edges[~is_repeat], offsets[~is_repeat], sigmas[~is_repeat], trust[~is_repeat])
     errors = np.linalg.norm(centres[edges[:, 1]] - centres[edges[:, 0]] - offsets, axis=1)
-    return centres, errors < MAX_POSITION_SIGMAS * sigmas
+    return centres, ~is_repeat & (errors < MAX_POSITION_SIGMAS * sigmas), is_repeat

@@ -4,7 +4,7 @@ A turn explains them only near the right focal length, and a shift over flat gro
 Distortion blurs the difference, so this raises the suspicion and the mapper settles it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,7 +29,7 @@ class Turn:
     zoom: float | None  # by which the focal lengths must change; None if longer is always better
 
 
-def best_turn(tracks: Tracks, keypoints: Keypoints, cameras: Mapping[int, Camera]) -> Turn | None:
+def best_turn(tracks: Tracks, keypoints: Keypoints, cameras: Sequence[Camera]) -> Turn | None:
     """None if even the best leaves much unexplained in a sample of the pairs that are farthest apart."""
     photos = np.flatnonzero(np.bincount(keypoints.photo[tracks.rows]))
     sampled = photos[:: len(photos) // SAMPLED_PHOTOS + 1]
@@ -62,7 +62,7 @@ def _matches_with_farthest(tracks: Tracks, keypoints: Keypoints, photo: int) -> 
     return tracks.rows[np.column_stack([own[owner[chosen]], entries[chosen]])]
 
 
-def _residual_angles(matches: Integers, keypoints: Keypoints, cameras: Mapping[int, Camera], zooms: Floats) -> Floats:
+def _residual_angles(matches: Integers, keypoints: Keypoints, cameras: Sequence[Camera], zooms: Floats) -> Floats:
     """For each zoom, the median angle between matched rays after the best rotation."""
     rays = [cameras[keypoints.photo[rows[0]]].unproject(keypoints.pixels[rows]) for rows in matches.T]
     zoomed = np.nan_to_num(rays, nan=1.0)[:, None] * zooms[:, None, None] ** [0, 0, 1]

@@ -8,7 +8,6 @@ import numpy as np
 from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.geometry.graphs import largest_component, neighbour_sets
 from tiepoint.mapping.draft import Draft
-from tiepoint.mapping.points.structure import cameras_of_photos, posed_scene
 from tiepoint.mapping.poses.averaging import average_differences
 from tiepoint.mapping.poses.merging import similarity_between
 from tiepoint.mapping.poses.rotations import average_rotations
@@ -74,11 +73,9 @@ def assemble(parts: Sequence[Draft], graph: ViewGraph, seed: int) -> Draft | Non
     counts = np.concatenate([part.observations_per_photo for part in parts])
     best_first = np.argsort(-counts, kind="stable")
     photos, rows = np.unique(np.concatenate([part.photo_ids for part in parts])[best_first], return_index=True)
-    cameras = [camera for part in parts for camera in cameras_of_photos(part).values()]
+    intrinsics = [each for part in parts for each in part.intrinsics]
     poses = np.concatenate([part.cam_from_world for part in parts])[best_first[rows]]
-    return posed_scene(
-        photos, {photo: cameras[row] for photo, row in zip(photos, best_first[rows], strict=True)}, poses
-    )
+    return Draft.posed(photos, [intrinsics[row] for row in best_first[rows]], poses)
 
 
 def _common_frames(edges: Integers, second_from_first: Floats, support: Integers, parts: Sequence[Draft]) -> Floats:

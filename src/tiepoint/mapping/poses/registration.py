@@ -1,6 +1,6 @@
 """Adding photos to a scene by their absolute pose."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -11,9 +11,9 @@ from tiepoint.errors import EstimationError
 from tiepoint.estimation.ransac import ransac
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.graphs import unique_pairs
-from tiepoint.mapping.calibration.focal_lengths import zoomed_camera
+from tiepoint.mapping.calibration.record import Intrinsics, zoomed_camera
 from tiepoint.mapping.draft import Draft
-from tiepoint.mapping.points.structure import point_of_keypoint, posed_scene
+from tiepoint.mapping.points.structure import point_of_keypoint
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.models import AbsolutePose
 from tiepoint.parallel import run
@@ -62,7 +62,7 @@ def locate(
 
 
 def register_photos(
-    scene: Draft, graph: ViewGraph, cameras: Mapping[int, Camera], may_zoom: Sequence[bool], seed: int
+    scene: Draft, graph: ViewGraph, intrinsics: Sequence[Intrinsics], may_zoom: Sequence[bool], seed: int
 ) -> Draft | None:
     """The scene's poses and those of the photos that its points locate best, without points; None if there are none."""
     keypoints = graph.keypoints
@@ -75,7 +75,7 @@ def register_photos(
         own = slice(bounds[photo], bounds[photo + 1], step)
         pixels, tolerance = keypoints.pixels[rows[own]].astype(float), keypoints.tolerances_px[photo]
         location = locate(
-            pixels, scene.points[points[own]], cameras[photo], tolerance, may_zoom=may_zoom[photo], seed=seed
+            pixels, scene.points[points[own]], intrinsics[photo].camera, tolerance, may_zoom=may_zoom[photo], seed=seed
         )
         # A keypoint with two orientations, or matched to two copies of a point, vouches once.
         distinct = len(np.unique(pixels[location.inliers], axis=0)) if location else 0
@@ -86,9 +86,10 @@ def register_photos(
     joining = {photo: location for photo, (support, location) in attempts.items() if location and support >= least}
     if not joining:
         return None
-    cameras = {**cameras, **{photo: location.camera for photo, location in joining.items()}}
+    zooms = {photo: each.camera.focal_length / intrinsics[photo].camera.focal_length for photo, each in joining.items()}
+    added = [intrinsics[photo] if zoom == 1 else intrinsics[photo].zoomed(zoom) for photo, zoom in zooms.items()]
     poses = np.concatenate([scene.cam_from_world, [location.cam_from_world for location in joining.values()]])
-    return posed_scene(np.r_[scene.photo_ids, list(joining)], cameras, poses)
+    return Draft.posed(np.r_[scene.photo_ids, list(joining)], scene.intrinsics + added, poses)
 
 
 def _correspondences(scene: Draft, graph: ViewGraph) -> tuple[Integers, Integers]:

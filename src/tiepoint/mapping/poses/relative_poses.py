@@ -1,6 +1,6 @@
 """The pose of each edge's second photo in the frame of its first."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -17,7 +17,7 @@ MIN_INLIER_SHARE = 0.4  # the matches already obey a fundamental matrix
 MAX_ITERATIONS = 200
 
 
-def relative_poses(graph: ViewGraph, cameras: Mapping[int, Camera], seed: int) -> Floats:
+def relative_poses(graph: ViewGraph, cameras: Sequence[Camera] | Mapping[int, Camera], seed: int) -> Floats:
     """`cam2_from_cam1` for each edge, with a unit translation; NaN where no pose explains the matches."""
     tolerances = graph.keypoints.tolerances_px[graph.edges].max(axis=1)
 

@@ -17,9 +17,9 @@ LOSS_SCALES_DEG = (10, 10, 10, 5, 5, 5, 3, 3)
 TRIANGLES_AT_ONCE = 200_000
 
 
-def average_rotations(edges: Integers, relative: Floats, weights: Floats) -> Floats:
+def average_rotations(edges: Integers, relative: Floats, weights: Floats, cycle_trust: Floats | None = None) -> Floats:
     """`cam_from_world` rotations of a connected graph whose edges hold `cam2_from_cam1`, lower node first."""
-    cycle_trust = _cycle_trust(edges, relative)
+    cycle_trust = trust_by_cycles(edges, relative) if cycle_trust is None else cycle_trust
     trust = weights * cycle_trust
     tree = heaviest_forest(edges, trust, edges.max() + 1)
 
@@ -33,7 +33,7 @@ def average_rotations(edges: Integers, relative: Floats, weights: Floats) -> Flo
     def cost(rotations: Floats) -> float:
         return -np.sum(trust / (1 + (rotation_errors_deg(edges, relative, rotations) / LOSS_SCALES_DEG[0]) ** 2))
 
-    rotations = descended(_chain(edges[tree], relative[tree]), slice(None), GEMAN_MCCLURE)
+    rotations = descended(chained(edges[tree], relative[tree]), slice(None), GEMAN_MCCLURE)
     is_sound = tree | (cycle_trust > SOUND_TRUST)
     if rotation_errors_deg(edges, relative, rotations)[is_sound].max() < CYCLE_ERROR_DEG:
         return rotations
@@ -61,7 +61,7 @@ def _triangles(edges: Integers) -> Integers:
     return np.column_stack([ij, order[jk], order[ik]])[keys[ik] == wanted]
 
 
-def _cycle_trust(edges: Integers, relative: Floats) -> Floats:
+def trust_by_cycles(edges: Integers, relative: Floats) -> Floats:
     """For each edge, the share of its triangles that close, counting each by the trust in its other two edges."""
     triangles = _triangles(edges)
     parts = np.array_split(triangles, len(triangles) // TRIANGLES_AT_ONCE + 1)
@@ -77,7 +77,8 @@ def _cycle_trust(edges: Integers, relative: Floats) -> Floats:
     return trust
 
 
-def _chain(tree: Integers, relative: Floats) -> Floats:
+def chained(tree: Integers, relative: Floats) -> Floats:
+    """The rotations that a spanning tree gives."""
     steps: list[list[tuple[int, Floats]]] = [[] for _ in range(len(tree) + 1)]
     for (first, second), rotation in zip(tree.tolist(), relative, strict=True):
         steps[first].append((second, rotation))

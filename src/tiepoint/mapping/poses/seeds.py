@@ -1,6 +1,6 @@
 """Pairs to grow a scene from, where the relative poses are too poor to be averaged."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -13,14 +13,14 @@ CANDIDATES = 200
 AMPLE_TURN_DEG = 15.0
 
 
-def seed_pairs(graph: ViewGraph, cameras: Mapping[int, Camera], seed: int) -> Iterator[ViewGraph]:
+def seed_pairs(graph: ViewGraph, cameras: Sequence[Camera], seed: int) -> Iterator[ViewGraph]:
     """Single edges, the best first and with no photo twice.
 
     A good one has many matches, neighbours to grow to, and depth: a turn between its views, and wide lenses, since
     through a long one a shape and its mirror image look alike.
     """
     reach = np.bincount(graph.edges.ravel(), np.sqrt(graph.match_counts).repeat(2))
-    widths = np.array([max(camera.width, camera.height) / camera.focal_length for _, camera in sorted(cameras.items())])
+    widths = np.array([max(camera.width, camera.height) / camera.focal_length for camera in cameras])
     merit = graph.match_counts * (reach[graph.edges] * np.minimum(widths, 1)[graph.edges]).min(axis=1)
     best = np.argsort(-merit, kind="stable")[:CANDIDATES]
     turns_deg = rotation_angles_deg(relative_poses(graph.select(best), cameras, seed)[:, :, :3])

@@ -11,7 +11,7 @@ import heapq
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers, Mask
-from tiepoint.geometry.graphs import bridges, component_labels, find_root, unique_pairs
+from tiepoint.geometry.graphs import bridges, component_labels, unique_pairs
 from tiepoint.jit import kernel
 from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.points.structure import point_of_keypoint
@@ -19,27 +19,42 @@ from tiepoint.mapping.view_graph import ViewGraph
 
 MIN_OBSERVATIONS = 12
 MIN_VOTES = 3.5  # three points can be made to agree by moving and scaling a block
+MIN_TIES = 6  # points, by which two groups of pairs have one scale
 TWO_VIEW_VOTE = 0.05  # such a point says nothing of scale
+MIN_PAIR_VOTES = 0.5  # for a pair to close a cycle
 
 
 def supported_photos(scene: Draft, graph: ViewGraph) -> Mask:
     """The largest group of photos whose pairs vouch for it, and that points seen three times tie to one scale."""
     keypoints, lengths = graph.keypoints, scene.track_lengths
     places = keypoints.places_in(scene)
-    is_tied = lengths[scene.point_index] >= min(3, lengths.max())  # where none is, cycles of pairs fix the scale
-    is_held = np.bincount(scene.photo_index[is_tied], minlength=scene.photo_count) >= MIN_OBSERVATIONS
+    is_held = _tied_observations(scene) >= MIN_OBSERVATIONS
     is_held &= _narrowest_spreads_px(scene) > keypoints.tolerances_px[scene.photo_ids]
     if scene.photo_count == 2:
         return is_held
     graph = graph.among((places >= 0) & is_held[places])
-    edges, votes, rigid_set = places[graph.edges], np.zeros(len(graph.edges)), np.arange(len(graph.edges))
-    point_of = point_of_keypoint(scene, keypoints)
-    _count_votes(graph.match_ranges, graph.matches, point_of, lengths, votes, rigid_set, np.full(len(lengths), -1))
+    edges, votes = places[graph.edges], np.zeros(len(graph.edges))
+    point_of, ties = point_of_keypoint(scene, keypoints), np.empty((graph.match_counts.sum(), 2), np.int32)
+    count = _count_votes(graph.match_ranges, graph.matches, point_of, lengths, votes, ties, np.full(len(lengths), -1))
+    rigid_set = _rigid_sets(ties[:count], len(edges))
 
-    home = _home_blocks(edges[votes > 0], votes[votes > 0], rigid_set[votes > 0], scene.photo_count)
+    agrees = votes > MIN_PAIR_VOTES
+    home = _home_blocks(edges[agrees], votes[agrees], rigid_set[agrees], scene.photo_count)
     is_rigid = home[edges[:, 0]] == home[edges[:, 1]]
     groups = agreeing_groups(edges[is_rigid], votes[is_rigid], scene.photo_count)
     return is_held & (groups == np.bincount(groups, is_held).argmax())
+
+
+def typical_point_count(scene: Draft) -> int:
+    return int(np.median(_tied_observations(scene)))
+
+
+def _tied_observations(scene: Draft) -> Integers:
+    """For each photo, those of points seen three times. Where no point is, cycles of pairs fix the scale."""
+    lengths = scene.track_lengths
+    return np.bincount(
+        scene.photo_index[lengths[scene.point_index] >= min(3, lengths.max())], minlength=scene.photo_count
+    )
 
 
 def _narrowest_spreads_px(scene: Draft) -> Floats:
@@ -50,6 +65,17 @@ def _narrowest_spreads_px(scene: Draft) -> Floats:
     )
     xx, xy, yy = xx - mean_x**2, xy - mean_x * mean_y, yy - mean_y**2
     return np.sqrt(abs((xx + yy) / 2 - np.hypot((xx - yy) / 2, xy)))
+
+
+def _rigid_sets(ties: Integers, edge_count: int) -> Integers:
+    """A label for each edge, shared by those that enough points tie to one scale. A few false ones can tie any."""
+    labels: Integers = np.arange(edge_count)
+    while len(ties := ties[labels[ties[:, 0]] != labels[ties[:, 1]]]):
+        keys, counts = np.unique(np.sort(labels[ties], axis=1) @ [edge_count, 1], return_counts=True)
+        if counts.max() < MIN_TIES:
+            break
+        labels = component_labels(np.column_stack(np.divmod(keys[counts >= MIN_TIES], edge_count)), edge_count)[labels]
+    return labels
 
 
 def _home_blocks(edges: Integers, votes: Floats, rigid_set: Integers, photo_count: int) -> Integers:
@@ -78,13 +104,14 @@ def _count_votes(
     point_of: Integers,
     lengths: Integers,
     votes: Floats,
-    rigid_set: Integers,
+    ties: Integers,
     edge_of_point: Integers,
-) -> None:
+) -> int:
     """A match is for if it lies within one point, and against if it leads out of one.
 
-    Edges whose matches lie within the same point have one scale, and end up in one `rigid_set`.
+    Two edges whose matches lie within the same point have one scale. They are listed in `ties`, and counted.
     """
+    count = 0
     for edge in range(len(votes)):
         for row in range(match_ranges[edge, 0], match_ranges[edge, 1]):
             one, other = point_of[matches[row, 0]], point_of[matches[row, 1]]
@@ -93,10 +120,10 @@ def _count_votes(
                 votes[edge] += (1.0 if views > 2 else TWO_VIEW_VOTE) * (1 if one == other else -1)
             if views and one == other:
                 if edge_of_point[one] >= 0:
-                    rigid_set[find_root(rigid_set, edge_of_point[one])] = edge
+                    ties[count, 0], ties[count, 1] = edge_of_point[one], edge
+                    count += 1
                 edge_of_point[one] = edge
-    for edge in range(len(votes)):
-        rigid_set[edge] = find_root(rigid_set, edge)
+    return count
 
 
 def agreeing_groups(edges: Integers, votes: Floats, node_count: int) -> Integers:
