@@ -100,14 +100,17 @@ def _with_breathing(scene: Scene, options: AdjustOptions) -> tuple[BundleProblem
 
 
 def _random_fields(problem: BundleProblem, rng: np.random.Generator) -> Floats:
-    """Half is the photo's own and half its lens's. Modes fall with their degree, as those of a smooth function do."""
+    """In equal parts a photo's own, its lens's, and one that it shares with the photos next to it in order.
+
+    Modes fall with their degree, as those of a smooth function do.
+    """
     scene, lens_nodes = problem.current.start, problem.unknowns.shared_node
-    lenses = np.unique(
-        np.where(lens_nodes > NO_NODE, lens_nodes, -1 - np.arange(len(lens_nodes))), return_inverse=True
-    )[1]
-    own, shared = (rng.standard_normal((count, 2, MODES, SAMPLES)) for count in (len(lenses), lenses.max() + 1))
+    lens_nodes = np.where(lens_nodes > NO_NODE, lens_nodes, -1 - np.arange(len(lens_nodes)))
+    own, of_lenses, passing = rng.standard_normal((3, len(lens_nodes), 2, MODES, SAMPLES))
+    fields = own + of_lenses[np.unique(lens_nodes, return_inverse=True)[1]]
+    fields += sum(np.roll(passing, shift, axis=0) for shift in (-1, 0, 1)) / math.sqrt(3)
     sides = np.array([max(camera.width, camera.height) for camera in scene.cameras])[scene.camera_of_photo]
-    return (own + shared[lenses]) * (sides[:, None] / np.maximum(DEGREES, 1) ** 2)[:, None, :, None]
+    return fields * (sides[:, None] / np.maximum(DEGREES, 1) ** 2)[:, None, :, None]
 
 
 def _field_sizes(response: Response) -> Floats:

@@ -29,7 +29,7 @@ class MappingOptions:
 
     # Check
     min_triangulated_share: float = 0.1  # of the tracks; with less, the few that seem to have depth are errors
-    min_typical_points: int = 70  # in a model's median photo; chance matches can agree on a wrong model with fewer
+    min_typical_points: int = 75  # in a model's median photo; chance matches can agree on a wrong model with fewer
     parallax_photos: int = 400  # enough to tell whether the camera moved
 
     # Merge

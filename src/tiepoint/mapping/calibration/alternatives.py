@@ -11,7 +11,7 @@ import numpy as np
 from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.lens import CX, CY, FX, FY, radial_gain
-from tiepoint.mapping.calibration.criterion import MIN_ZOOMING_PHOTOS
+from tiepoint.mapping.calibration.criterion import FEW_PHOTOS, MIN_ZOOMING_PHOTOS
 from tiepoint.mapping.calibration.record import (
     DISTORTION,
     FOCAL_LENGTH,
@@ -24,6 +24,7 @@ from tiepoint.photos.photo import Photo
 MIN_PHOTOS = 3  # for more than a focal length and one distortion term
 FISHEYE_BARREL = 0.05  # at the corners: with more, a fisheye model is tried
 ZOOM_GAP = 0.02  # in the logarithm of the focal length, between two zoom settings
+HOPELESS_SPREAD = 0.2  # and in their median deviation, beyond which one camera is not worth a try
 MAX_SPLIT_SHARE = 0.5  # cameras per photo: with more, the settings are chance clusters
 
 
@@ -51,7 +52,11 @@ Alternative = Callable[[Device], Proposal]
 def as_one_camera(device: Device) -> Proposal:
     first = device.intrinsics[0].calibration
     is_one = not first.varying and all(each.calibration is first for each in device.intrinsics)
-    return None if is_one else _grouped(device, np.zeros(len(device.rows), int))
+    is_hopeless = (
+        np.median(abs(device.log_focals - np.median(device.log_focals))) > HOPELESS_SPREAD
+        and len(device.rows) > FEW_PHOTOS
+    )
+    return None if is_one or is_hopeless else _grouped(device, np.zeros(len(device.rows), int))
 
 
 def by_folder(device: Device) -> Proposal:
@@ -96,6 +101,12 @@ def _with_varying(terms: set[str], device: Device) -> Proposal:
     calibration = replace(calibration, free=calibration.free | terms, varying=frozenset(terms))
     kept = [FX, FY] * (FOCAL_LENGTH in terms) + [CX, CY] * (PRINCIPAL_POINT in terms)
     return [Intrinsics(_with_terms_of(camera, typical, kept), calibration) for camera, _ in device.intrinsics]
+
+
+def with_zoom_and_shift(device: Device) -> Proposal:
+    """The most freedom, for a device whose terms do not vary yet."""
+    is_open = not all(each.calibration.varying for each in device.intrinsics)
+    return _with_varying({FOCAL_LENGTH, PRINCIPAL_POINT}, device) if is_open else None
 
 
 def with_unreported_zoom(device: Device) -> Proposal:
@@ -157,7 +168,6 @@ def _separately(device: Device) -> Proposal:
 
 FREE_CENTRE = "a free principal point"
 as_fisheye = partial(_for_each_lens, _as_fisheye)
-with_zoom_and_shift = partial(_with_varying, {FOCAL_LENGTH, PRINCIPAL_POINT})
 RICHER_LENSES: dict[str, Alternative] = {
     FREE_CENTRE: partial(_for_each_lens, _with_free_centre),
     "a second radial term": _richer(SIMPLE_RADIAL="RADIAL"),
@@ -167,6 +177,6 @@ RICHER_LENSES: dict[str, Alternative] = {
 BY_PHOTO: dict[str, Alternative] = {
     "a focal length for each photo": partial(_with_varying, {FOCAL_LENGTH}),
     "a principal point for each photo": partial(_with_varying, {PRINCIPAL_POINT}),
-    "a focal length and principal point for each photo": with_zoom_and_shift,
+    "a focal length and principal point for each photo": partial(_with_varying, {FOCAL_LENGTH, PRINCIPAL_POINT}),
     "a camera for each photo": _separately,
 }

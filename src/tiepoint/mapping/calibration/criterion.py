@@ -20,7 +20,7 @@ from tiepoint.mapping.refinement import LOSS_SCALE_SIGMAS, has_parallel_axes, ph
 # Prices are shares of the mean square error. Any term absorbs a little of the errors that are not the lens's, however
 # many photos there are. Tangential terms do so by dragging the principal point along, so they have more to prove.
 CENTRE_PRICE = 0.005
-MODEL_PRICES = {"RADIAL": 0.02, "RADIAL_FISHEYE": 0.025, "OPENCV": 0.05, "OPENCV_FISHEYE": 0.055, "FULL_OPENCV": 0.08}
+MODEL_PRICES = {"RADIAL": 0.005, "RADIAL_FISHEYE": 0.01, "OPENCV": 0.035, "OPENCV_FISHEYE": 0.04, "FULL_OPENCV": 0.065}
 SPLIT_PRICE = 0.03  # for a device with more than one camera
 PHOTO_PRICE = 0.12  # for a parameter that one photo has for itself; photos that share one share its price
 OBSERVATIONS_PER_PARAMETER = 15  # a gain below the cost of so many is noise

@@ -46,7 +46,8 @@ def supported_photos(scene: Draft, graph: ViewGraph) -> Mask:
 
 
 def typical_point_count(scene: Draft) -> int:
-    return int(np.median(_tied_observations(scene)))
+    """In the median photo. A point that is seen only twice checks little, and counts for a quarter."""
+    return int(np.median(0.75 * _tied_observations(scene) + 0.25 * scene.observations_per_photo))
 
 
 def _tied_observations(scene: Draft) -> Integers:
