@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 
 from tiepoint.arrays import Integers, Mask
+from tiepoint.errors import EstimationError
 from tiepoint.geometry.graphs import largest_component
 from tiepoint.mapping.calibration.record import device_groups
 from tiepoint.mapping.draft import NO_SCENE, Draft
@@ -35,31 +36,39 @@ log = logging.getLogger(__name__)
 def map_groups(state: MappingState, executor: Executor | None) -> tuple[list[MappingState], dict[int, str]]:
     """Map the largest connected group of the photos that are left, until none is. A scene that the state has stays.
 
-    Gives a state for each scene, the largest first, and the reasons of the photos that were taken from one spot.
+    Gives a state for each scene, the largest first, and the reasons of the photos whose group can have none.
     """
-    scenes = [state.scene] if state.has_scene else []
-    is_left = state.graph.keypoints.places_in(state.scene) < 0
-    from_one_spot: dict[int, str] = {}
+    scenes, is_left = [state.scene] if state.has_scene else [], state.graph.keypoints.places_in(state.scene) < 0
+    reasons: dict[int, str] = {}
     state = state.with_scene(NO_SCENE)
     while len((rest := state.graph.among(is_left)).edges):
         members = largest_component(rest.edges, len(is_left))
-        log.info("Mapping a group of %d photos.", members.sum())
-        # Each stage passes over all of a state's keypoints, so a small group gets a state of its own.
-        group, put_back = state.cut_out(members) if members.mean() < 0.5 else (state.among(members), lambda same: same)
-        sample = group.graph.among(compact_part(group.graph, state.options.parallax_photos))
-        turn = best_turn(build_tracks(sample), sample.keypoints, group.cameras)
-        if not (turn and turn.zoom) or _has_depth(group.zoomed(turn.zoom)):
-            group = put_back(map_in_parts(group, executor) if executor else map_group(group))
+        try:
+            group = _mapped_members(state, members, executor)
+        except EstimationError as error:
+            log.info("%s", error)
+            group, reasons = state, reasons | dict.fromkeys(np.flatnonzero(members).tolist(), str(error))
         if group.has_scene:
             state = state.without_repeats(group.repeats).informed_by(group.scene)
             scenes = _with_scene(state, scenes, group.scene)
-        elif turn:
-            reason = one_spot(members.sum(), len(members), turn.parallax_deg)
-            from_one_spot |= dict.fromkeys(np.flatnonzero(members).tolist(), reason)
         is_left[group.scene.photo_ids if group.has_scene else members] = False
     scenes = sorted(_rehomed(state, scenes), key=lambda scene: (-scene.photo_count, -len(scene.pixels)))
     scenes[1:] = [scene for scene in scenes[1:] if scene.photo_count >= state.options.min_further_photos]
-    return [state.with_scene(scene) for scene in scenes], from_one_spot
+    return [state.with_scene(scene) for scene in scenes], reasons
+
+
+def _mapped_members(state: MappingState, members: Mask, executor: Executor | None) -> MappingState:
+    """Raises EstimationError where it is known why they have no scene."""
+    log.info("Mapping a group of %d photos.", members.sum())
+    # Each stage passes over all of a state's keypoints, so a small group gets a state of its own.
+    group, put_back = state.cut_out(members) if members.mean() < 0.5 else (state.among(members), lambda same: same)
+    sample = group.graph.among(compact_part(group.graph, state.options.parallax_photos))
+    turn = best_turn(build_tracks(sample), sample.keypoints, group.cameras)
+    if not (turn and turn.zoom) or _has_depth(group.zoomed(turn.zoom)):
+        group = put_back(map_in_parts(group, executor) if executor else map_group(group))
+    if turn and not group.has_scene:
+        raise EstimationError(one_spot(members.sum(), len(members), turn.parallax_deg))
+    return group
 
 
 def map_group(state: MappingState) -> MappingState:

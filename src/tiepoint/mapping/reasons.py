@@ -9,6 +9,10 @@ from tiepoint.scene.matches import Features, Pair
 FEW_FEATURES = 100
 
 NO_GIVEN_POSE = "The given poses do not name it. Add its pose, or run without them."
+AMBIGUOUS = (
+    "The photos fit two different models, as parts of the subject look exactly alike. "
+    "Name the photos in the order in which they were taken, or keep more of the surroundings in view."
+)
 MISPLACED = (
     "It fits the model only on what may be a repeated structure, and lacks the rest of what it should show from there. "
     "Take more photos between it and its neighbours."

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tiepoint.arrays import Mask
+from tiepoint.errors import EstimationError
 from tiepoint.geometry.camera import Camera
 from tiepoint.mapping.calibration.selection import select_calibration
 from tiepoint.mapping.draft import NO_SCENE, Draft
@@ -17,6 +18,7 @@ from tiepoint.mapping.poses.merging import merge_scenes
 from tiepoint.mapping.poses.parts import compact_part
 from tiepoint.mapping.poses.registration import register_photos
 from tiepoint.mapping.poses.support import supported_photos
+from tiepoint.mapping.reasons import AMBIGUOUS
 from tiepoint.mapping.refinement import refine
 from tiepoint.mapping.state import MappingState
 from tiepoint.mapping.view_graph import ViewGraph
@@ -30,21 +32,26 @@ def start_globally(state: MappingState) -> MappingState:
     # A slightly wrong lens bends every pair the same way, and over hundreds of photos that adds up to whole turns.
     if len(np.unique(state.graph.edges)) > 4 * options.pilot_photos:
         intrinsics = start_globally(state.among(compact_part(state.graph, options.pilot_photos))).intrinsics
-    for _ in range(options.max_global_passes):
+    is_ambiguous = False
+    for done in range(options.max_global_passes):
         if (poses := solve_poses(state.graph, intrinsics, options.seed)) is None:
             break
         rough = state.without_repeats(poses.repeats).with_scene(poses.scene)
         found = settle(rough, poses.agreeing, options.global_roughness)
         if not (found := calibrate(mend(rough, poses.agreeing, found))).has_scene:
             break
-        best = found if found.scene.photo_count >= best.scene.photo_count else best
+        if found.scene.photo_count >= best.scene.photo_count or len(best.repeats) > len(found.repeats) == 0:
+            best, is_ambiguous = found, poses.is_ambiguous
         before, intrinsics = intrinsics, found.intrinsics
-        ratios = [
-            _view_angle(intrinsics[each].camera) / _view_angle(before[each].camera) for each in found.scene.photo_ids
-        ]
-        if (change := np.median(np.abs(np.subtract(ratios, 1)))) < options.recalibrated_share:
+        change = np.median(
+            [_angle_change(before[each].camera, intrinsics[each].camera) for each in found.scene.photo_ids]
+        )
+        # Under a guessed lens a loop drifts so far that its closing pairs may pass for repeats.
+        if change < options.recalibrated_share and (done or not len(poses.repeats)):
             break
-        log.info("Calibrating changed the angle of view by %.0f%%, so the poses are found afresh.", 100 * change)
+        log.info("The angle of view changed by %.0f%%. The poses are found afresh, with the lens.", 100 * change)
+    if is_ambiguous:
+        raise EstimationError(AMBIGUOUS)
     return best
 
 
@@ -176,7 +183,8 @@ def _explained_matches(state: MappingState) -> int:
     return int(state.graph.confirmed_by(state.scene, 1.0).match_counts.sum())
 
 
-def _view_angle(camera: Camera) -> float:
-    """Between the rays through the photo's centre and a point most of the way to its corner."""
-    centre, outer = camera.unproject(np.outer([0.5, 0.85], [camera.width, camera.height]))
-    return float(np.nan_to_num(np.arccos(min(centre @ outer, 1)), nan=np.pi / 2))
+def _angle_change(before: Camera, after: Camera) -> float:
+    """As a share, in the angle between the rays through the photo's centre and a point near its corner."""
+    rays = np.array([each.unproject(np.outer([0.5, 0.85], [each.width, each.height])) for each in (before, after)])
+    old, new = np.nan_to_num(np.arccos(np.sum(rays[:, 0] * rays[:, 1], axis=1).clip(max=1)), nan=np.pi / 2)
+    return float(abs(new / old - 1))

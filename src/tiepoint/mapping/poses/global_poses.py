@@ -9,6 +9,7 @@ import numpy as np
 from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.geometry.graphs import best_at_each_node, heaviest_forest, largest_component
 from tiepoint.geometry.pose import poses_from
+from tiepoint.geometry.rotation import rotation_angles_deg
 from tiepoint.mapping.calibration.record import Intrinsics
 from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.poses.averaging import average_differences
@@ -30,6 +31,7 @@ class GlobalPoses(NamedTuple):
     scene: Draft  # without points
     agreeing: ViewGraph
     repeats: Integers  # the pairs of photos that repeated structure joins
+    is_ambiguous: bool  # the pairs that were kept might as well be the false ones
 
 
 class _Pairs(NamedTuple):
@@ -65,7 +67,9 @@ def solve_poses(whole: ViewGraph, intrinsics: Sequence[Intrinsics], seed: int) -
     cycle_trust[is_posed] = trust_by_cycles(graph.edges[is_posed], relative[is_posed, :, :3])
     pairs = _Pairs.connected(graph, relative, cycle_trust, is_posed)
 
-    is_turned = Backbone.of(pairs.graph, pairs.edges, pairs.cycle_trust).turned_repeats(pairs.relative[:, :, :3])
+    backbone = Backbone.of(pairs.graph, pairs.edges, pairs.cycle_trust)
+    is_turned = backbone.turned_repeats(pairs.relative[:, :, :3])
+    is_ambiguous = backbone.rivals(is_turned)
     repeats, pairs = pairs.graph.edges[is_turned], pairs.keeping(~is_turned)
     turns, photos_before = pairs.relative[:, :, :3], pairs.photos
     rotations = average_rotations(pairs.edges, turns, pairs.graph.match_counts.astype(float), pairs.cycle_trust)
@@ -73,19 +77,25 @@ def solve_poses(whole: ViewGraph, intrinsics: Sequence[Intrinsics], seed: int) -
     rotations = rotations[np.searchsorted(photos_before, pairs.photos)]
 
     directions = -(pairs.relative[:, None, :, 3] @ rotations[pairs.edges[:, 1]])[:, 0]
-    centres, agrees, is_shifted = _positions(pairs, directions, *local_baselines(pairs.graph, cameras, pairs.relative))
+    backbone = Backbone.of(pairs.graph, pairs.edges, pairs.cycle_trust)
+    baselines, support = local_baselines(pairs.graph, cameras, pairs.relative)
+    centres, agrees, is_shifted = _positions(pairs, backbone, directions, baselines, support)
     log.info(
         "Global poses: %d of %d pairs agree on %d photos. Repeated structure explains %d by a turn, %d by a shift.",
         agrees.sum(), len(is_posed), len(centres), is_turned.sum(), is_shifted.sum(),
     )  # fmt: skip
     if is_turned.any() or is_shifted.any():  # then a pair that disagrees is likelier another repeat than a protest
+        view_changes = baselines.mean(axis=1) + np.radians(rotation_angles_deg(pairs.relative[:, :, :3]))
+        is_ambiguous |= backbone.rivals(is_shifted) or backbone.conflicts(agrees, view_changes)
         is_posed = np.isin(np.arange(len(cameras)), pairs.photos)
         repeats = np.r_[repeats, whole.among(is_posed).without(pairs.graph.edges[~is_shifted]).edges]
     scene = Draft.posed(pairs.photos, [intrinsics[photo] for photo in pairs.photos], poses_from(rotations, centres))
-    return GlobalPoses(scene, pairs.graph.select(agrees), repeats)
+    return GlobalPoses(scene, pairs.graph.select(agrees), repeats, is_ambiguous)
 
 
-def _positions(pairs: _Pairs, directions: Floats, baselines: Floats, support: Floats) -> tuple[Floats, Mask, Mask]:
+def _positions(
+    pairs: _Pairs, backbone: Backbone, directions: Floats, baselines: Floats, support: Floats
+) -> tuple[Floats, Mask, Mask]:
     """The centres, the pairs that agree with them, and those that join repeats."""
     edges, counts, logs, support = pairs.edges, pairs.graph.match_counts, np.log(baselines), support + 0.01
     scale_sigmas = BASELINE_SIGMA + DEPTH_SIGMA / baselines.min(axis=1)
@@ -95,7 +105,7 @@ def _positions(pairs: _Pairs, directions: Floats, baselines: Floats, support: Fl
 
     lengths = np.exp(np.average(logs + log_depths[edges], axis=1, weights=support))
     depths, offsets = np.exp(log_depths[edges].mean(axis=1)), lengths[:, None] * directions
-    is_repeat = Backbone.of(pairs.graph, edges, pairs.cycle_trust).shifted_repeats(offsets, depths)
+    is_repeat = backbone.shifted_repeats(offsets, depths)
     sigmas, trust = BASELINE_SIGMA * lengths + DEPTH_SIGMA * depths, np.sqrt(counts) * (1 + support.mean(axis=1))
     centres = average_differences(edges[~is_repeat], offsets[~is_repeat], sigmas[~is_repeat], trust[~is_repeat])
     errors = np.linalg.norm(centres[edges[:, 1]] - centres[edges[:, 0]] - offsets, axis=1)
