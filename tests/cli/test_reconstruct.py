@@ -77,3 +77,9 @@ def test_localize_reports_each_photo(village, village_job, tmp_path, capsys):
     found, lost = json.loads(capsys.readouterr().out)["photos"]
     assert found["position"] == pytest.approx(village_job.scene.centres[2], abs=0.002)
     assert not lost["found"] and "not in this scene" in lost["reason"]
+
+
+def test_verbose_tells_the_decisions_on_standard_error(village, tmp_path, capsys):
+    assert run(["reconstruct", str(village), str(tmp_path), "--verbose", "--json"]) == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["registered"] == 8 and "pairs agree on 8 photos" in printed.err

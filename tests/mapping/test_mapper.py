@@ -198,3 +198,32 @@ def test_points_on_one_line_hold_no_answer(rng):
     made = capture(orbit(8, arc_deg=120), np.outer(rng.uniform(-8, 8, 300), [1, 0.3, 0.2]), rng)
     with pytest.raises(tp.EstimationError):
         map_photos(*made.inputs())
+
+
+def test_mapping_goes_on_from_an_existing_model(rng):
+    made = ring(rng, 24)
+    start = only_scene(made).select_photos(np.arange(10))
+    scene = only_scene(made, start=start, max_global_passes=0, max_seed_pairs=0)
+    assert made.position_errors(scene).max() < 0.05
+    assert np.linalg.norm(scene.centres[:10] - start.centres, axis=1).max() < 0.02 * np.ptp(start.centres)
+
+
+def two_blocks(rng, links):
+    """Photos 0 to 5 and 6 to 11. The links between them match points that no other pair does."""
+    made = capture(orbit(12), ball(rng, 2400), rng, reach=6)
+    kinds = {pair: kind for kind, pair in enumerate(links, 2)}
+    pairs = []
+    for pair in made.pairs:
+        kind = kinds.get((pair.first, pair.second), pair.first // 6 if pair.first // 6 == pair.second // 6 else -1)
+        matches = pair.matches[made.seen[pair.first][pair.matches[:, 0]] % 4 == kind]
+        pairs += [made.pair(pair.first, pair.second, matches)] if len(matches) else []
+    return replace(made, pairs=pairs)
+
+
+def test_one_pair_does_not_fix_the_scale_between_two_blocks(rng):
+    assert [scene.photo_count for scene in map_photos(*two_blocks(rng, [(5, 6)]).inputs()).scenes] == [6, 6]
+
+
+def test_two_pairs_do(rng):
+    made = two_blocks(rng, [(5, 6), (0, 11)])
+    assert made.position_errors(only_scene(made)).max() < 0.05

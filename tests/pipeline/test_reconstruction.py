@@ -240,3 +240,31 @@ def test_a_video(tmp_path):
     with pytest.raises(tp.InputError, match="another video"):
         tp.reconstruct(tmp_path / "other.mp4", tmp_path / "out")
     assert tp.export_model((tmp_path / "out").rename(tmp_path / "moved"), tmp_path / "s", "splat").photo_count > 5
+
+
+def test_points_have_error_bars_in_python_and_in_the_cloud(village_job):
+    sigmas, scene = village_job.point_sigmas(), village_job.scene
+    content = (village_job.folder / "points.ply").read_bytes().partition(b"property float sigma\nend_header\n")[2]
+    cloud = np.frombuffer(content, [("position", "<f4", 3), ("colour", "u1", 3), ("sigma", "<f4")])
+    np.testing.assert_allclose(cloud["position"], scene.points, atol=1e-4)
+    np.testing.assert_allclose(cloud["sigma"], sigmas, rtol=1e-6)
+    assert np.median(sigmas) == village_job.report["models"][0]["point_sigma"]
+    assert np.median(sigmas[scene.track_lengths <= 3]) > np.median(sigmas[scene.track_lengths >= 6]) > 0
+
+
+def test_a_photo_stored_mirrored_is_left_out_with_the_remedy(photos, run):
+    Image.open(photos / "0003.jpg").transpose(Image.Transpose.FLIP_LEFT_RIGHT).save(
+        photos / "0003.jpg", exif=make_exif(orientation=2)
+    )
+    result = run()
+    assert "mirrored" in left_out(result)["0003.jpg"] and position_errors(result.scene).mean() < MAX_ERROR_M
+
+
+@pytest.mark.parametrize(("kind", "lowest", "span"), [(np.uint16, 30000, 700), (np.float32, -20, 15)])
+def test_temperatures(kind, lowest, span, photos, run):
+    for path in list(photos.iterdir()):
+        Image.fromarray((lowest + span / 255 * np.asarray(Image.open(path).convert("L"), float)).astype(kind)).save(
+            path.with_suffix(".tif")
+        )
+        path.unlink()
+    assert_whole_and_right(run())

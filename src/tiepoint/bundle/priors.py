@@ -167,13 +167,16 @@ class IntrinsicPrior(ScenePrior):
 
 @dataclass(frozen=True, eq=False)
 class AspectPrior(ScenePrior):
-    """That cameras with an fx and an fy have square pixels. `sigma` is a share of the focal length."""
+    """The logarithm of fy over fx, which is 0 for square pixels."""
 
     cameras: ArrayLike
+    mean: ArrayLike
     sigma: ArrayLike
 
     def bound_to(self, scene: Scene) -> BoundPrior:
-        return self._bind("camera", rows_of(self.cameras, len(scene.cameras), "cameras"), 0, self.sigma, (), _aspects)
+        return self._bind(
+            "camera", rows_of(self.cameras, len(scene.cameras), "cameras"), self.mean, self.sigma, (), _aspects
+        )
 
 
 @dataclass(frozen=True, eq=False)

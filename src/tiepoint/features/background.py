@@ -55,9 +55,9 @@ class Subject(Sequence[Features]):
         return replace(pair, matches=matches, unverified=unverified)
 
     def holds(self, pair: Pair) -> bool:
-        """Whether a pair has matches, and none in the background."""
+        """Whether a pair has no match in the background."""
         ends = zip((pair.first, pair.second), pair.matches.T, strict=True)
-        return len(pair.matches) > 0 and all(np.isin(rows, self.rows[photo]).all() for photo, rows in ends)
+        return all(np.isin(rows, self.rows[photo]).all() for photo, rows in ends)
 
 
 def turning_subject(photos: Sequence[Photo], features: Sequence[Features]) -> Subject | None:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -74,7 +74,14 @@ def map_photos(
     intrinsics = first_intrinsics(photos, graph, np.array([pair.fundamental for pair in pairs]), options.seed)
     state = MappingState(photos, graph, intrinsics, options)
     if start:
-        state = grow(start_from_poses(state, _given_poses(photos, start)))
+        poses = _given_poses(photos, start)
+        records = {
+            own: Calibration.of(photos[photo], camera)
+            for photo, (camera, own) in zip(poses.photo_ids, poses.intrinsics, strict=True)
+        }
+        state = grow(
+            start_from_poses(state, replace(poses, calibrations=[records[each] for each in poses.calibrations]))
+        )
     states, reasons = map_groups(state, executor)
 
     scenes, done = [], 2 * len(photos)

@@ -69,7 +69,8 @@ def calibrated_options(scene: Scene, calibrations: Sequence[Calibration], hint_w
     columns = {name: tuple(zip(*rows, strict=True)) for name, rows in sorted(rows_of_name.items())}
     all_priors: list[ScenePrior] = [IntrinsicPrior(rows, name, *values) for name, (rows, *values) in columns.items()]
     if "fy" in columns:
-        all_priors.append(AspectPrior(columns["fy"][0], ASPECT_SIGMA, loss="cauchy"))
+        aspects = np.log(np.divide(columns["fy"][1], columns["fx"][1]))
+        all_priors.append(AspectPrior(columns["fy"][0], aspects, ASPECT_SIGMA, loss="cauchy"))
     return AdjustOptions(
         loss=LOSS,
         scale=LOSS_SCALE_SIGMAS,

@@ -16,6 +16,7 @@ from tiepoint.bundle.priors import ScenePrior
 from tiepoint.bundle.simulation import ErrorSamples, sample_errors, sampled_point_covariances
 from tiepoint.bundle.unknowns import CENTRE, ROTATION
 from tiepoint.geometry.camera import params_from_lens
+from tiepoint.geometry.graphs import unique_edges
 from tiepoint.mapping.calibration.record import Calibration, Intrinsics
 from tiepoint.mapping.redundancy import followers_problem, keyframe_scene, leading_keyframes, with_short_tracks
 from tiepoint.mapping.refinement import calibrated_options
@@ -57,8 +58,7 @@ class Uncertainty:
             * bool(calibration.free)
             for camera, calibration, user in zip(scene.cameras, calibrations, users, strict=True)
         ]
-        # A turn that all photos share, as an uncertain principal point gives, leaves each in its place.
-        is_determined = pose_sigmas(samples.poses - np.median(samples.poses, axis=0))[1] < MAX_ROTATION_SIGMA_DEG
+        is_determined = _turns_from_neighbours_deg(scene, samples.poses) < MAX_ROTATION_SIGMA_DEG
         points = largest_sigmas(sampled_point_covariances(general, options.scale, samples))
         return Uncertainty(
             SURVEYED if survey else BEST_FIT, camera_sigmas, *pose_sigmas(samples.poses), points, is_determined
@@ -98,9 +98,21 @@ def capture_errors(scene: Scene, options: AdjustOptions, keyframes: Sequence[int
 def after_best_similarity(pose_errors: Floats, centres: Floats) -> Floats:
     """The similarity is fitted to the centres. Orientations settle what those leave open, as a line of them does."""
     motions = Motions.around(centres)
-    effects, weights = motions.of_poses(centres), np.repeat([motions.reach / len(centres), 1], 3)[:, None]
+    effects, weights = motions.of_poses(centres), np.repeat([motions.reach / np.sqrt(len(centres)), 1], 3)[:, None]
     fitted = np.linalg.lstsq(*((weights * each).reshape(-1, each.shape[2]) for each in (effects, pose_errors)))[0]
     return pose_errors - effects @ fitted
+
+
+def _turns_from_neighbours_deg(scene: Scene, pose_errors: Floats) -> Floats:
+    """Each photo's least sigma against those that share its points, so that drift along a chain does not count."""
+    photos, points = (
+        each[np.argsort(scene.point_index, kind="stable")] for each in (scene.photo_index, scene.point_index)
+    )
+    edges = unique_edges(np.column_stack([photos[:-1], photos[1:]])[points[:-1] == points[1:]])
+    least = np.full(scene.photo_count, np.inf)
+    for some in np.array_split(edges, len(edges) // 10_000 + 1):
+        np.minimum.at(least, some, pose_sigmas(pose_errors[some[:, 0]] - pose_errors[some[:, 1]])[1][:, None])
+    return least
 
 
 def pose_sigmas(pose_errors: Floats) -> tuple[Floats, Floats]:

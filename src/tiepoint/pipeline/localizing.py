@@ -12,6 +12,7 @@ from tiepoint.features.verification import count_agreeing_matches
 from tiepoint.formats.store import opened_store
 from tiepoint.mapping.calibration.focal_lengths import first_guess
 from tiepoint.photos.exif import read_photo
+from tiepoint.photos.folder import unmirrored
 from tiepoint.pipeline.finished import DATABASE_FILE, read_reconstruction
 from tiepoint.placing.localisation import Localization, Neighbour, localize
 
@@ -46,7 +47,7 @@ class Localizer:
 
     def locate(self, path: str | Path) -> Localization:
         """Raises EstimationError for a photo that is not in this scene."""
-        photo = read_photo(Path(path), str(path))
+        photo = unmirrored(read_photo(Path(path), str(path)))
         features = extract_features(photo)
         salient = most_salient(features)
         votes = {row: count_agreeing_matches(salient, each) for row, each in self._salient.items()}

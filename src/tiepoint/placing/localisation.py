@@ -26,7 +26,8 @@ SETTLING_TOLERANCES = (4.0, 1.0, 0.25)  # the scale of the loss, which tightens 
 LOSS_SCALE_MEDIANS, MIN_ERROR_PX = 2.0, 0.01
 OWN_INTRINSICS: tuple[str, ...] = ("focal_length", "distortion")
 TOO_FEW = "too few of its features fit the model's points"
-MAX_SIGMA_DISTANCES = 0.3  # as a share of the distance to its points
+MIN_SETTLED_SHARE = 0.2  # of the correspondences, within the tolerance once the pose is refined
+MAX_SIGMA_DISTANCES = 0.2  # as a share of the distance to its points
 DRAWS = 2  # of error samples
 OWN_CAMERA_GAIN = 1.2  # in the median error, by which a calibration of its own must beat one of the scene's
 
@@ -72,7 +73,7 @@ def localize(
     )
     best, free = _settled(start, tolerance, OWN_INTRINSICS), OWN_INTRINSICS
     inliers = best.reprojection_errors() < tolerance
-    if len(np.unique(pixels[inliers], axis=0)) < MIN_INLIERS:
+    if len(np.unique(pixels[inliers], axis=0)) < MIN_INLIERS or inliers.mean() < MIN_SETTLED_SHARE:
         raise EstimationError(TOO_FEW)
     if is_known:
         shared = _settled(replace(best, cameras=[camera]), tolerance, ())
@@ -80,18 +81,32 @@ def localize(
         if shared_error < OWN_CAMERA_GAIN * own_error:
             best, free = shared, ()
     theirs = np.flatnonzero(np.isin(scene.photo_index, list(neighbours)))
-    if lacks_much(scene, theirs, best.cameras[0], best.cam_from_world[0], pixels[inliers]):
+    if lacks_much(scene, theirs, best.cameras[0], best.cam_from_world[0], features.keypoints[:, :2], pixels[inliers]):
         raise EstimationError(
             "it fits only what may be a repeated structure, and lacks the rest of what it should show"
         )
-    alone = best.select_observations(inliers)
-    found = _with_error_bars(_joint_scene(scene, alone, points[inliers], free), free, list(neighbours.values()))
+    joint = _joint_scene(scene, best.select_observations(inliers), points[inliers], free)
+    covariance = _own_covariance(joint, free)
+    position_sigma, rotation_sigma_deg = _sigmas(covariance)
     if (
-        found.position_sigma > MAX_SIGMA_DISTANCES * alone.viewing_distance
-        or found.rotation_sigma_deg > MAX_ROTATION_SIGMA_DEG
+        position_sigma > MAX_SIGMA_DISTANCES * best.select_observations(inliers).viewing_distance
+        or rotation_sigma_deg > MAX_ROTATION_SIGMA_DEG
     ):
         raise EstimationError("its matches are too few or too close together to determine a pose")
-    return found
+
+    of_model = [(np.radians(each.rotation_sigma_deg), each.position_sigma) for each in neighbours.values()]
+    covariance += np.diag(np.repeat(np.median(of_model, axis=0) ** 2, 3))
+    by_motion = pose_by_world_motion(joint.cam_from_world[-1:, :, :3], joint.centres[-1:])[0]
+    errors = joint.reprojection_errors()[joint.photo_index == joint.photo_count - 1]
+    return Localization(
+        joint.cam_from_world[-1],
+        joint.centres[-1],
+        joint.cameras[-1],
+        by_motion @ covariance @ by_motion.T,
+        *_sigmas(covariance),
+        len(errors),
+        float(errors.mean()),
+    )
 
 
 def _correspondences(
@@ -137,27 +152,16 @@ def _joint_scene(scene: Scene, alone: Scene, points: Integers, free: tuple[str, 
     ).scene
 
 
-def _with_error_bars(joint: Scene, free: tuple[str, ...], neighbours: list[Neighbour]) -> Localization:
-    """The error against the photos around it, plus the typical error of those."""
+def _own_covariance(joint: Scene, free: tuple[str, ...]) -> Floats:
+    """Of the last photo's turn and shift, against the others."""
     calibrations = [Calibration(camera, camera.focal_length, frozenset()) for camera in joint.cameras]
     calibrations[-1] = Calibration(joint.cameras[-1]) if free else calibrations[-1]
     general, options = generalised(joint, calibrations)
     options = replace(options, scale=LOSS_SCALE_MEDIANS, fixed_poses=np.arange(joint.photo_count - 1))
-    samples = np.hstack(
-        [sample_errors(general, options, rng).poses[-1] for rng in np.random.default_rng(0).spawn(DRAWS)]
-    )
-    of_model = np.median([(np.radians(each.rotation_sigma_deg), each.position_sigma) for each in neighbours], axis=0)
-    covariance = samples @ samples.T / samples.shape[1] + np.diag(np.repeat(of_model**2, 3))
-    by_motion = pose_by_world_motion(joint.cam_from_world[-1:, :, :3], joint.centres[-1:])[0]
+    draws = [sample_errors(general, options, rng).poses[-1] for rng in np.random.default_rng(0).spawn(DRAWS)]
+    return (samples := np.hstack(draws)) @ samples.T / samples.shape[1]
+
+
+def _sigmas(covariance: Floats) -> tuple[float, float]:
     position, rotation = largest_sigmas(np.array([covariance[CENTRE, CENTRE], covariance[ROTATION, ROTATION]]))
-    errors = joint.reprojection_errors()[joint.photo_index == joint.photo_count - 1]
-    return Localization(
-        joint.cam_from_world[-1],
-        joint.centres[-1],
-        joint.cameras[-1],
-        by_motion @ covariance @ by_motion.T,
-        float(position),
-        float(np.degrees(rotation)),
-        len(errors),
-        float(errors.mean()),
-    )
+    return float(position), float(np.degrees(rotation))

@@ -9,7 +9,7 @@ import numpy as np
 
 from tiepoint.arrays import Integers
 from tiepoint.geometry.camera import Camera
-from tiepoint.geometry.lens import K1
+from tiepoint.geometry.lens import FX, FY, K1
 from tiepoint.photos.photo import Photo
 
 FOCAL_LENGTH, PRINCIPAL_POINT, DISTORTION = "focal_length", "principal_point", "distortion"
@@ -52,11 +52,19 @@ class Calibration:
         sigmas = DISTORTION_SIGMAS | dict.fromkeys(("cx", "cy"), centre_share * max(camera.width, camera.height))
         means = dict(zip(self.start.param_names, self.start.params.tolist(), strict=True))
         means |= dict.fromkeys(("k", "k1"), float(self.start.lens[K1]))
+        focals = {
+            name: (focal[0] * share, focal[1]) for name, share in zip(("f", "fx", "fy"), self.focal_shares, strict=True)
+        }
         priors = {
-            name: focal if term_of(name) == FOCAL_LENGTH else (means.get(name, 0.0), sigmas[name])
+            name: focals[name] if name in focals else (means.get(name, 0.0), sigmas[name])
             for name in self.free_names(camera)
         }
         return {name: (mean, sigma / self.trust) for name, (mean, sigma) in priors.items()}
+
+    @property
+    def focal_shares(self) -> tuple[float, float, float]:
+        """The start's focal length, its fx and its fy, as shares of the first."""
+        return 1.0, self.start.lens[FX] / self.start.focal_length, self.start.lens[FY] / self.start.focal_length
 
     def free_names(self, camera: Camera) -> list[str]:
         """The rational and thin-prism parameters stay as they are: the others leave them nothing to explain."""

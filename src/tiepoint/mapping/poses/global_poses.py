@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 PAIRS_PER_PHOTO = 20  # more add time and nothing else
 MAX_ROTATION_ERROR_DEG = 8.0
 BASELINE_SIGMA, DEPTH_SIGMA = 0.05, 0.003  # a relative position's error, as shares of its baseline and of the depth
+ROUGH_TOLERANCES = 8.0  # within which a pair that was not used must obey the poses
 MAX_POSITION_SIGMAS = 10.0
 
 
@@ -80,6 +81,7 @@ def solve_poses(whole: ViewGraph, intrinsics: Sequence[Intrinsics], seed: int) -
     backbone = Backbone.of(pairs.graph, pairs.edges, pairs.cycle_trust)
     baselines, support = local_baselines(pairs.graph, cameras, pairs.relative)
     centres, agrees, is_shifted = _positions(pairs, backbone, directions, baselines, support)
+    scene = Draft.posed(pairs.photos, [intrinsics[photo] for photo in pairs.photos], poses_from(rotations, centres))
     log.info(
         "Global poses: %d of %d pairs agree on %d photos. Repeated structure explains %d by a turn, %d by a shift.",
         agrees.sum(), len(is_posed), len(centres), is_turned.sum(), is_shifted.sum(),
@@ -87,9 +89,9 @@ def solve_poses(whole: ViewGraph, intrinsics: Sequence[Intrinsics], seed: int) -
     if is_turned.any() or is_shifted.any():  # then a pair that disagrees is likelier another repeat than a protest
         view_changes = baselines.mean(axis=1) + np.radians(rotation_angles_deg(pairs.relative[:, :, :3]))
         is_ambiguous |= backbone.rivals(is_shifted) or backbone.conflicts(agrees, view_changes)
-        is_posed = np.isin(np.arange(len(cameras)), pairs.photos)
-        repeats = np.r_[repeats, whole.among(is_posed).without(pairs.graph.edges[~is_shifted]).edges]
-    scene = Draft.posed(pairs.photos, [intrinsics[photo] for photo in pairs.photos], poses_from(rotations, centres))
+        doubtful = whole.among(np.isin(np.arange(len(cameras)), pairs.photos)).without(pairs.graph.edges)
+        doubtful = doubtful.without(doubtful.confirmed_by(scene, ROUGH_TOLERANCES).edges)
+        repeats = np.r_[repeats, pairs.graph.edges[is_shifted], doubtful.edges]
     return GlobalPoses(scene, pairs.graph.select(agrees), repeats, is_ambiguous)
 
 
