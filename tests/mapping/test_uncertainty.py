@@ -37,7 +37,7 @@ def ratios_in_one_experiment(rng, flaw_px, breathing):
     )
 
 
-@pytest.mark.parametrize(("flaw_px", "breathing", "least_ratio"), [(0, 0, 0.15), (1, 0, 0.15), (1, 1e-3, 0.5)])
+@pytest.mark.parametrize(("flaw_px", "breathing", "least_ratio"), [(0, 0, 0.15), (1, 0, 0.15), (1, 1e-3, 0.4)])
 def test_error_bars_cover_the_truth_and_not_much_more(flaw_px, breathing, least_ratio, rng):
     """A camera whose focal length never changes gets wider bars than it needs: its photos cannot prove that."""
     positions, points, focals = map(

@@ -23,7 +23,7 @@ from tiepoint.simd import Vector, load, splat, store, total
 SAMPLES = 32
 DEGREES = np.array([0, 1, 1, 2, 2, 2, 3, 3, 3, 3])  # of the polynomials that make up a smooth error along one axis
 MODES = len(DEGREES)
-PIECES, MIN_PIECE_BATCHES = 8, 200
+PIECES, MIN_PIECE_BATCHES = 4, 200  # each piece has sums of its own, of 10 kB for a photo
 
 
 class Errors(NamedTuple):

@@ -106,9 +106,11 @@ def _random_fields(problem: BundleProblem, rng: np.random.Generator) -> Floats:
     """
     scene, lens_nodes = problem.current.start, problem.unknowns.shared_node
     lens_nodes = np.where(lens_nodes > NO_NODE, lens_nodes, -1 - np.arange(len(lens_nodes)))
-    own, of_lenses, passing = rng.standard_normal((3, len(lens_nodes), 2, MODES, SAMPLES))
-    fields = own + of_lenses[np.unique(lens_nodes, return_inverse=True)[1]]
-    fields += sum(np.roll(passing, shift, axis=0) for shift in (-1, 0, 1)) / math.sqrt(3)
+    shape, lenses = (len(lens_nodes), 2, MODES, SAMPLES), np.unique(lens_nodes, return_inverse=True)[1]
+    fields, passing = rng.standard_normal(shape), rng.standard_normal(shape) / math.sqrt(3)
+    fields += rng.standard_normal((lenses.max() + 1, *shape[1:]))[lenses]
+    for shift in -1, 0, 1:
+        fields += np.roll(passing, shift, axis=0)
     sides = np.array([max(camera.width, camera.height) for camera in scene.cameras])[scene.camera_of_photo]
     return fields * (sides[:, None] / np.maximum(DEGREES, 1) ** 2)[:, None, :, None]
 

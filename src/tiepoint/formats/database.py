@@ -85,8 +85,9 @@ def read_pairs(connection: sqlite3.Connection, image_ids: Sequence[int], *, raw:
             matches = _array(content, np.int32, (count, 2))[: 0 if kind in (DEGENERATE, WATERMARK) else count]
             is_known = matrix and matrix != np.eye(3).tobytes()  # hloc's stand-in where it skips verification
             fundamental = _array(matrix, np.float64, (3, 3)) if is_known else np.zeros((3, 3))
-            others = _array(putative if len(matches) else None, np.int32, (-1, 2))
-            unverified = others[~np.isin(others[:, 0], matches[:, 0])]
+            unverified = _array(putative if len(matches) and putative != content else None, np.int32, (-1, 2))
+            if len(unverified):
+                unverified = unverified[~np.isin(unverified[:, 0], matches[:, 0])]
             pairs.append(in_order(Pair(first, second, matches, fundamental, unverified)))
     return sorted(pairs, key=lambda pair: (pair.first, pair.second))
 
