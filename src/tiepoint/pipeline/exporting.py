@@ -4,15 +4,14 @@ from pathlib import Path
 
 from tiepoint.errors import InputError
 from tiepoint.export.layouts import LAYOUTS, write_layout
-from tiepoint.export.survey import write_survey
 from tiepoint.formats.colmap import model_files
 from tiepoint.formats.ledger import locked_folder
 from tiepoint.formats.scenes import read_scene, write_scene
-from tiepoint.geometry.geodesy import LocalFrame
 from tiepoint.photos.exif import read_photo
 from tiepoint.photos.folder import with_masks
 from tiepoint.photos.photo import Photo
 from tiepoint.pipeline.finished import REPORT_FILE, Reconstruction, read_reconstruction
+from tiepoint.pipeline.survey_files import export_survey
 from tiepoint.pipeline.threads import serial_libraries
 from tiepoint.progress import Progress, silent
 from tiepoint.scene.scene import Scene
@@ -65,10 +64,7 @@ def export_model(
             if format in LAYOUTS:
                 return write_layout(LAYOUTS[format], scene, sources, drafts, progress)
             if job and format == "survey":
-                frame = job.report["models"][model]["frame"]
-                if not (frame["origin"] and frame["crs"]):
-                    raise InputError(f"The model in {out} has no place on the Earth. That needs GPS or --gcp.")
-                write_survey(scene, LocalFrame(**frame["origin"]), crs or frame["crs"], drafts)
+                export_survey(job, model, scene, crs, drafts)
             else:
                 write_scene(scene, drafts / "points.ply" if format == "ply" else drafts, format=format)
             return scene

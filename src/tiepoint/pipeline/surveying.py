@@ -1,0 +1,93 @@
+"""The mapper's scenes in their place on the Earth, with their error bars."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from tiepoint.errors import Error, EstimationError
+from tiepoint.formats.control import read_control
+from tiepoint.geometry.geodesy import reference_system
+from tiepoint.mapping.calibration.record import Calibration
+from tiepoint.mapping.mapper import Mapping
+from tiepoint.mapping.reasons import UNDETERMINED
+from tiepoint.mapping.refinement import adjustment_options
+from tiepoint.mapping.uncertainty import Uncertainty
+from tiepoint.photos.photo import Photo
+from tiepoint.pipeline.front_end import Matched
+from tiepoint.pipeline.job import Job
+from tiepoint.pipeline.options import Options
+from tiepoint.placing.georeference import Placement, SurveyedScene, georeference
+from tiepoint.placing.survey import Survey, make_survey
+from tiepoint.report.facts import Model
+from tiepoint.scene.scene import Scene
+
+
+def survey_of(photos: list[Photo], options: Options) -> Survey:
+    if options.crs:
+        reference_system(options.crs)
+    return make_survey(
+        photos,
+        read_control(Path(options.gcp)) if options.gcp else None,
+        check=options.check,
+        distances=options.distances,
+        gps=options.gps,
+        gps_accuracy_m=options.gps_accuracy_m,
+        control_accuracy_m=options.gcp_accuracy_m,
+    )
+
+
+def _placed(
+    scene: Scene, calibrations: list[Calibration], photos: list[Photo], survey: Survey, job: Job
+) -> tuple[Placement, Uncertainty]:
+    placement = georeference(scene, photos, survey, adjustment_options(scene, calibrations))
+    job.stopwatch.lap("georeferencing")
+    try:
+        marked, priors, keyframes = placement.problem or SurveyedScene(placement.scene, [], [])
+        uncertainty = Uncertainty.of(marked, calibrations, priors, keyframes)
+        return placement, replace(uncertainty, point_sigmas=uncertainty.point_sigmas[: len(scene.points)])
+    except Error as error:  # a scene too large to invert is still a result
+        warnings = [*placement.warnings, f"The model has no error bars. {error}"]
+        return replace(placement, warnings=warnings), Uncertainty.unknown(scene)
+    finally:
+        job.stopwatch.lap("uncertainty")
+
+
+def placed_models(mapping: Mapping, matched: Matched, survey: Survey, job: Job) -> tuple[list[Model], dict[str, str]]:
+    """Without the photos whose error bars show that their poses are not determined."""
+    models, left_out = [], dict(mapping.left_out)
+    for scene, calibrations in zip(mapping.scenes, mapping.calibrations, strict=True):
+        while len(scene.points):
+            model = _model(scene, calibrations, matched, survey, job)
+            if (is_kept := model.uncertainty.is_determined).all():
+                models.append(model)
+                break
+            left_out |= {
+                name: UNDETERMINED for name, kept in zip(scene.photo_names(), is_kept, strict=True) if not kept
+            }
+            calibrations = [calibrations[each] for each in np.unique(scene.camera_of_photo[is_kept])]
+            scene = scene.select_photos(is_kept).pruned()
+        else:
+            left_out |= dict.fromkeys(scene.photo_names(), UNDETERMINED)
+    if models and survey.control and not any(model.placement.scaled_by == "control" for model in models):
+        raise EstimationError(
+            "Too few control points were found in the model. It takes two, or one beside GPS, "
+            "each with two marks that agree in registered photos."
+        )
+    return sorted(models, key=lambda model: -len(model.rows)), left_out
+
+
+def _model(scene: Scene, calibrations: list[Calibration], matched: Matched, survey: Survey, job: Job) -> Model:
+    """A scene of the mapper's in its place, with its uncertainty, and numbered as in the database."""
+    rows = np.asarray(scene.photo_ids)
+    if job.options.poses:
+        placement, uncertainty = Placement(scene), Uncertainty.unknown(scene)
+    else:
+        placement, uncertainty = _placed(scene, calibrations, [matched.photos[row] for row in rows], survey, job)
+    camera_ids = np.array(matched.camera_ids)[rows[np.unique(scene.camera_of_photo, return_index=True)[1]]]
+    numbered = replace(
+        placement.scene,
+        photo_ids=np.array(matched.photo_ids)[rows],
+        camera_ids=camera_ids if len(set(camera_ids)) == len(camera_ids) else None,
+    )
+    return Model(rows, replace(placement, scene=numbered), uncertainty)
