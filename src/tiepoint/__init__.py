@@ -6,6 +6,7 @@ Names are imported on first use, so that a command pays only for the parts that 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tiepoint import sources as sources  # notes the state of the files before any other is read
 from tiepoint.errors import Error as Error
 from tiepoint.errors import EstimationError as EstimationError
 from tiepoint.errors import InputError as InputError
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
     from tiepoint.pipeline.localizing import Localizer as Localizer
     from tiepoint.pipeline.reconstruction import reconstruct as reconstruct
     from tiepoint.scene.scene import Scene as Scene
+
+__version__ = "0.2.0.dev0"
 
 _MODULE_OF = {
     "reconstruct": "pipeline.reconstruction",

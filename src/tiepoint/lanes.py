@@ -7,7 +7,7 @@ import numpy as np
 
 from tiepoint.arrays import Floats
 from tiepoint.jit import inlined
-from tiepoint.simd import Vector, lane, load, splat, store
+from tiepoint.jit.simd import Vector, lane, load, splat, store
 
 LANES = 8
 TILE = LANES * LANES

@@ -7,12 +7,10 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-ASSUMED_MEMORY_BYTES = 8 << 30  # where the system does not tell
-
 
 @cache
 def usable_cpus(root: Path = Path("/")) -> int:
-    counts = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    counts = [_allowed_cpus()]
     for files in ["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]:
         counts += [math.ceil(quota / period) for quota, period in _limits(root, "cpu", files) if quota > 0]
     return min(counts)
@@ -20,9 +18,19 @@ def usable_cpus(root: Path = Path("/")) -> int:
 
 @cache
 def usable_memory_bytes(root: Path = Path("/")) -> int:
-    installed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if os.name == "posix" else ASSUMED_MEMORY_BYTES
-    files = "memory.max", "memory.limit_in_bytes"
+    import psutil
+
+    installed, files = psutil.virtual_memory().total, ("memory.max", "memory.limit_in_bytes")
     return min([installed, *(limit for name in files for (limit,) in _limits(root, "memory", [name]))])
+
+
+def _allowed_cpus() -> int:
+    if hasattr(os, "sched_getaffinity"):  # which spares a small fit the import of psutil
+        return len(os.sched_getaffinity(0))
+    import psutil
+
+    process = psutil.Process()
+    return len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 1
 
 
 def _limits(root: Path, controller: str, files: list[str]) -> Iterator[list[int]]:

@@ -4,15 +4,16 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from functools import cache
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from itertools import pairwise
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from tiepoint.errors import InputError
 from tiepoint.machine import usable_cpus
+from tiepoint.process import held
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -40,9 +41,27 @@ def limit_threads(threads: int | None) -> Iterator[None]:
         _this_thread.limit = before
 
 
-def serial_blas() -> threadpool_limits:
+@contextmanager
+def serial_blas() -> Iterator[None]:
     """A block in which BLAS starts no threads of its own, because the pool already fills the cores."""
-    return threadpool_limits(1, user_api="blas")
+    libraries = ThreadpoolController().select(user_api="blas")
+    with ExitStack() as stack:
+        for path in [each.filepath for each in libraries.lib_controllers]:
+            stack.enter_context(held(path, partial(_serial_in_process, libraries.select(filepath=path))))
+        with libraries.limit(limits=1):  # some builds have a limit for each thread
+            yield
+
+
+@contextmanager
+def _serial_in_process(library: ThreadpoolController) -> Iterator[None]:
+    """Only the thread that set a limit may lift it while that thread lives, so a short-lived one does each."""
+    with ThreadPoolExecutor(1) as setter:
+        limit = setter.submit(library.limit, limits=1).result()
+    try:
+        yield
+    finally:
+        with ThreadPoolExecutor(1) as lifter:
+            lifter.submit(limit.restore_original_limits).result()
 
 
 def imap(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

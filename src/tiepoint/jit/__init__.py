@@ -1,4 +1,4 @@
-"""How Python becomes machine code: the decorators."""
+"""How Python becomes machine code: the decorators. No other package touches the private parts of Numba or llvmlite."""
 
 import inspect
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from numba.core import types
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
 from numba.extending import lower_builtin, register_jitable
 
-from tiepoint.jit.disk_cache import SourceKeyedCache
+from tiepoint.jit.disk_cache import cache_for
 from tiepoint.jit.linking import CalleeCompiler, KernelCompiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -27,12 +27,12 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It runs without the GIL and is cached on disk."""
     dispatcher = numba.njit(nogil=True, pipeline_class=KernelCompiler, **_OPTIONS)(function)
     if not numba.config.DISABLE_JIT:
-        dispatcher._cache = SourceKeyedCache(function)
+        dispatcher._cache = cache_for(function)
     return dispatcher
 
 
 def kernel_with(**options: bool) -> Callable[[Function], Function]:
-    """`kernel`, with other options for Numba. `_nrt=False` is as in `uncounted`."""
+    """`kernel`, with other options of Numba's `njit`."""
 
     def decorate(function: Function) -> Function:
         dispatcher: Any = kernel(function)
@@ -40,6 +40,11 @@ def kernel_with(**options: bool) -> Callable[[Function], Function]:
         return dispatcher
 
     return decorate
+
+
+def uncounted_kernel(function: Function) -> Function:
+    """As `kernel`, for a function that allocates nothing and is called too often to count references."""
+    return kernel_with(_nrt=False)(function)
 
 
 def jitable(function: Function) -> Function:

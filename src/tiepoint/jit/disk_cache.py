@@ -1,44 +1,94 @@
-"""A disk cache of kernels that is never stale."""
+"""A disk cache of kernels that is never stale. Whatever goes wrong with it costs a compilation, and nothing more."""
 
 import hashlib
 import logging
+import pickle
 import re
+import secrets
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import llvmlite
 import numba
 from numba.core import types
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.caching import FunctionCache, NullCache
 from numba.core.runtime import rtsys
+from numba.core.serialize import dumps
 
-_SOURCE_ROOT = Path(__file__).parents[2]
+from tiepoint.sources import PACKAGE, is_unchanged, was_present
+
 _IMPORT = re.compile(r"^from (tiepoint[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+_log = logging.getLogger(__name__)
+
+
+def cache_for(function: Callable[..., Any]) -> Any:
+    try:
+        return SourceKeyedCache(function)
+    except RuntimeError:  # Numba found no folder that it may write to
+        return NullCache()
 
 
 class SourceKeyedCache(FunctionCache):
-    """Numba's cache watches the kernel's own file alone; this one watches all source that can end up in it.
+    """Numba's cache watches the kernel's own file alone; this one watches all source that can end up in it."""
 
-    Each signature has files of its own, so processes that compile different ones cannot mix up their entries.
-    """
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._own_source = self._impl.locator.get_source_stamp()
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
-        self._select_file(signature)
         rtsys.initialize(target_context)  # all that machine code needs; the base class imports the whole compiler
-        if (loaded := self._load_overload(signature, target_context)) is None:
-            logging.getLogger(__name__).info("Compiling %s", self._py_func.__name__)
-        return loaded
+        if (entry := self._entry(signature, target_context.codegen())) and (payload := entry.read()):
+            return self._impl.rebuild(target_context, pickle.loads(payload))
+        _log.info("Compiling %s", self._py_func.__name__)
+        return None
 
-    def save_overload(self, signature: Any, data: Any) -> None:
-        self._select_file(signature)
-        super().save_overload(signature, data)
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        if self._impl.check_cachable(compiled) and (entry := self._entry(signature, compiled.codegen)):
+            try:
+                entry.write(dumps(self._impl.reduce(compiled)))
+            except OSError as error:
+                _warn_once(f"Compiled code cannot be saved ({error.strerror}), so the next run will compile it again.")
 
-    def _select_file(self, signature: Any) -> None:
-        modules = sorted({self._py_func.__module__, *_defining_modules(signature)})
-        sources = sorted(_reachable_sources(modules))
-        name = _digest(repr((signature, modules, numba.config.CPU_NAME)).encode())
-        stamp = self._impl.locator.get_source_stamp(), _digest(b"".join(map(_read, sources)))
-        self._cache_file = IndexDataCacheFile(self.cache_path, f"{self._impl.filename_base}-{name}", stamp)
+    def _entry(self, signature: Any, codegen: Any) -> "_Entry | None":
+        """None once a source has changed under this process, whose code then matches no file."""
+        modules = tuple(sorted({self._py_func.__module__, *_defining_modules(signature)}))
+        sources = _reachable_sources(modules)
+        if not all(map(is_unchanged, sources)):
+            return None
+        # A variant has a file of its own, which a newer version of the same variant replaces.
+        variant = self._index_key(signature, codegen), modules, numba.config.BOUNDSCHECK
+        name = f"{self._impl.filename_base}-{_digest(repr(variant).encode()).hex()[:16]}.nbc"
+        version = numba.__version__, llvmlite.__version__, self._own_source, list(sources.values())
+        return _Entry(Path(self.cache_path, name), repr((variant, version)).encode())
+
+
+class _Entry:
+    """One file, headed by a checksum of its key and content: a stale or damaged one is absent, and is never run."""
+
+    def __init__(self, path: Path, key: bytes) -> None:
+        self._path, self._key = path, key
+
+    def read(self) -> bytes | None:
+        try:
+            content = self._path.read_bytes()
+        except OSError:
+            return None
+        checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+        return payload if checksum == _digest(self._key + payload) else None
+
+    def write(self, payload: bytes) -> None:
+        draft = self._path.with_name(f"{secrets.token_hex(8)}.tmp")
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_bytes(_digest(self._key + payload) + payload)
+            with suppress(PermissionError):  # on Windows, another process has the file open
+                draft.replace(self._path)
+        finally:
+            draft.unlink(missing_ok=True)
 
 
 def _defining_modules(argument_types: Any) -> set[str]:
@@ -48,35 +98,38 @@ def _defining_modules(argument_types: Any) -> set[str]:
     return named.union(*map(_defining_modules, tuples))
 
 
-def _reachable_sources(modules: list[str]) -> set[Path]:
-    found: set[Path] = set()
+@cache
+def _reachable_sources(modules: tuple[str, ...]) -> dict[Path, bytes]:
+    """The files of these modules and of all that they import, each with a hash of its content."""
+    found: dict[Path, bytes] = {}
     pending = [path for module in modules for path in _source_of(module)]
     while pending:
         if (path := pending.pop()) not in found:
-            found.add(path)
-            pending += _imported_sources(path)
+            found[path], imported = _digest_and_imports(path)
+            pending += imported
     return found
 
 
 @cache
-def _imported_sources(path: Path) -> list[Path]:
-    sources = []
-    for module, names in _IMPORT.findall(_read(path).decode()):
+def _digest_and_imports(path: Path) -> tuple[bytes, list[Path]]:
+    content, imported = path.read_bytes() if is_unchanged(path) else b"", []
+    for module, names in _IMPORT.findall(content.decode()):
         for name in re.findall(r"\w+", names):
-            sources += _source_of(f"{module}.{name}") or _source_of(module)
-    return sources
+            imported += _source_of(f"{module}.{name}") or _source_of(module)
+    return _digest(content), imported
 
 
 @cache
 def _source_of(module: str) -> list[Path]:
-    stem = _SOURCE_ROOT.joinpath(*module.split("."))
-    return [path for path in (stem.with_suffix(".py"), stem / "__init__.py") if path.is_file()]
+    """By the files that were there at import, and by their exact names: `Scene` is not `scene.py` on any system."""
+    stem = PACKAGE.parent.joinpath(*module.split("."))
+    return [path for path in (stem.with_suffix(".py"), stem / "__init__.py") if was_present(path)]
 
 
 @cache
-def _read(path: Path) -> bytes:
-    return path.read_bytes()
+def _warn_once(message: str) -> None:
+    _log.warning(message)
 
 
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()[:16]
+def _digest(content: bytes) -> bytes:
+    return hashlib.sha256(content).digest()
