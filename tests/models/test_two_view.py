@@ -59,8 +59,7 @@ def test_fundamental_fits_the_matches_off_a_dominant_plane(rng):
         first, second = views(points, pose)
         case = Case(tp.models.Fundamental(), rng.normal(first, 0.3), second, pose, 0.3).spoilt(rng, outliers=0.2)
         fit = tp.ransac(case.model, *case.data, threshold=1.0, seed=seed)
-        # A few wrong matches may agree on an epipole just beside the true one, and outvote as many right ones.
-        assert fit.inliers[480:].sum() >= max(16, 19 - fit.inliers[:100].sum())
+        assert fit.inliers[480:].sum() >= 18
         assert fit.ambiguity is None
 
 

@@ -16,9 +16,9 @@ from tiepoint.bundle.system import System
 from tiepoint.errors import InputError
 from tiepoint.jit import inlined, jitable, kernel
 from tiepoint.jit.intrinsics import borrowed
+from tiepoint.jit.simd import store, total
 from tiepoint.lanes import LANES, TILE, Tile, add_to, aligned_zeros, number, store_all, vector, whole_vectors, zero
 from tiepoint.parallel import run, thread_count
-from tiepoint.simd import store, total
 
 MAX_TILE_PRODUCTS_A_CALL = 10_000_000  # a fraction of a second, after which Python can hear Ctrl-C
 MAX_FACTOR_GIGABYTES = 8

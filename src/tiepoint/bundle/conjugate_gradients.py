@@ -7,9 +7,9 @@ from tiepoint.bundle.pattern import Pattern
 from tiepoint.bundle.system import System
 from tiepoint.jit import kernel
 from tiepoint.jit.intrinsics import borrowed
+from tiepoint.jit.simd import total
 from tiepoint.lanes import LANES, add_to, aligned_zeros, number, vector
 from tiepoint.parallel import run_ranges
-from tiepoint.simd import total
 
 MAX_ITERATIONS = 500
 FORCING = 0.03  # stop once an iteration gains this share of the mean gain so far (Nash and Sofer 1990)

@@ -25,9 +25,9 @@ from tiepoint.files import replacing
 from tiepoint.geometry.algebra import add, scaled
 from tiepoint.jit import inlined, kernel
 from tiepoint.jit.intrinsics import borrowed
+from tiepoint.jit.simd import total
 from tiepoint.lanes import LANES, numbers3, store_all, vector, vectors3, zero
 from tiepoint.parallel import run
-from tiepoint.simd import total
 
 LEVELS = ("intrinsics", "cameras", "all")
 # Shares of the diagonal, tried in turn. They give what the data leaves open a vast variance in place of a failure.

@@ -31,6 +31,7 @@ from tiepoint.estimation.losses import Loss
 from tiepoint.geometry.algebra import Matrix3, dot
 from tiepoint.jit import inlined, kernel
 from tiepoint.jit.intrinsics import borrowed
+from tiepoint.jit.simd import store, total
 from tiepoint.lanes import (
     LANES,
     add_to,
@@ -44,7 +45,6 @@ from tiepoint.lanes import (
     zero,
 )
 from tiepoint.parallel import imap
-from tiepoint.simd import store, total
 
 MAX_PIECES = 64
 MIN_PIECE_WORK = 50_000  # block products: about half a millisecond, well above the cost of waking a thread

@@ -13,9 +13,9 @@ from tiepoint.bundle.cholesky import Cholesky, Envelope, entry_at, panel_product
 from tiepoint.bundle.pattern import Pattern
 from tiepoint.jit import inlined, kernel
 from tiepoint.jit.intrinsics import borrowed
+from tiepoint.jit.simd import store, transpose
 from tiepoint.lanes import LANES, TILE, Tile, aligned_zeros, store_all, tile_at, vector, zero
 from tiepoint.parallel import run, thread_count
-from tiepoint.simd import store, transpose
 
 COLUMNS_AT_ONCE = 8  # of tiles; their gains should fit the cache
 

@@ -14,6 +14,7 @@ from tiepoint.estimation.losses import Loss
 from tiepoint.geometry.algebra import Matrix3, Vector3, add, cross, dot, multiply, scaled
 from tiepoint.geometry.lens import FX, FY, gradient_by_lens
 from tiepoint.jit import inlined, jitable
+from tiepoint.jit.simd import Vector, sqrt, store, transpose
 from tiepoint.lanes import (
     LANES,
     aligned_zeros,
@@ -26,7 +27,6 @@ from tiepoint.lanes import (
     vectors3,
     whole_vectors,
 )
-from tiepoint.simd import Vector, sqrt, store, transpose
 
 _DIRECTIONS = BOTH_FOCAL_LENGTHS + 1
 

@@ -14,8 +14,8 @@ from tiepoint.estimation.losses import Loss
 from tiepoint.geometry.algebra import Matrix3, Vector3, add, dot, multiply, multiply_transposed, scaled, subtract
 from tiepoint.jit import inlined, jitable, kernel
 from tiepoint.jit.intrinsics import borrowed
+from tiepoint.jit.simd import Vector, mask_bits, maximum, sqrt, store, total, where
 from tiepoint.lanes import LANES, aligned_zeros, store_all, vector, vectors3, zero
-from tiepoint.simd import Vector, mask_bits, maximum, sqrt, store, total, where
 
 MAX_RECESSION = 0.75  # the share of its inverse depth that a point may lose in one step
 MIN_PARALLAX_RAD = 1e-6  # no pixel tells a point with less from one at infinity, and it could never come back

@@ -9,8 +9,8 @@ from tiepoint.bundle.batches import Batches
 from tiepoint.geometry.algebra import Matrix3, Vector3, multiply, multiply_transposed, scaled, subtract
 from tiepoint.geometry.lens import IS_FISHEYE, LENS_SIZE, Lens, perspective, to_pixel, to_plane
 from tiepoint.jit import inlined, jitable
+from tiepoint.jit.simd import Vector, mask_bits, store, transpose, where
 from tiepoint.lanes import LANES, Tile, number, store_all, tile_at, vector, vectors3, zero
-from tiepoint.simd import Vector, mask_bits, store, transpose, where
 
 # A photo's view is its rotation, its centre, four spare numbers and its lens: four tiles for eight photos.
 VIEW_SIZE = 16 + LENS_SIZE

@@ -16,9 +16,9 @@ from tiepoint.estimation.losses import Loss
 from tiepoint.geometry.algebra import Vector3, add, dot, scaled
 from tiepoint.jit import inlined, kernel
 from tiepoint.jit.intrinsics import borrowed
+from tiepoint.jit.simd import Vector, load, splat, store, total
 from tiepoint.lanes import LANES, number, numbers3, store_all
 from tiepoint.parallel import run_ranges
-from tiepoint.simd import Vector, load, splat, store, total
 
 SAMPLES = 32
 DEGREES = np.array([0, 1, 1, 2, 2, 2, 3, 3, 3, 3])  # of the polynomials that make up a smooth error along one axis

@@ -18,7 +18,7 @@ the factor that turns a row's residual into the caller's units.
 from functools import cache
 from typing import Any, NamedTuple
 
-from numba.core import types
+from numba import types
 
 from tiepoint.arrays import Floats
 from tiepoint.jit import kernel

@@ -17,8 +17,8 @@ from tiepoint.estimation.refinement import call_refine, copy, refiner
 from tiepoint.estimation.sampling import clean_chance, draw, draws_needed, prefix_count, ranked_clean_chance, scatter
 from tiepoint.estimation.table import gather, new_block, pad, squared_norms
 from tiepoint.jit import kernel, uncounted
+from tiepoint.jit.simd import splat, store, total, where
 from tiepoint.lanes import LANES, lanes, whole_vectors
-from tiepoint.simd import splat, store, total, where
 
 POOL_ROWS = 8192  # hypotheses are scored on a sample of at most this many rows
 _FIRST_LOOK_ROWS = 32

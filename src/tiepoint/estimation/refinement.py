@@ -12,16 +12,16 @@ from tiepoint.estimation.compiled import CompiledModel, call_evaluate
 from tiepoint.estimation.levenberg_marquardt import Summary, minimise
 from tiepoint.estimation.losses import SQUARED, Loss, rho
 from tiepoint.estimation.table import FIRST_ROW, new_block, squared_norms, take_step
-from tiepoint.jit import inlined, jitable, jitable_methods, kernel, kernel_with, uncounted
+from tiepoint.jit import inlined, jitable, jitable_methods, kernel, uncounted, uncounted_kernel
 from tiepoint.jit.intrinsics import TABLE, VECTOR, address_of, caller_of
+from tiepoint.jit.simd import load, splat, sqrt, store, total, where
 from tiepoint.lanes import LANES, lanes, put, whole_vectors
-from tiepoint.simd import load, splat, sqrt, store, total, where
 
 _MAX_STRETCH = 1.9  # below two, a reweighted step still lowers the cost
 _MIN_PIVOT = 1e-15  # as a share of its diagonal entry; below it a parameter is held still
 
 
-@kernel_with(_nrt=False)
+@uncounted_kernel
 def normal_equations(
     model: CompiledModel, params: Floats, data: Floats, start: int, stop: int, loss: Loss, block: Floats, system: Floats
 ) -> None:
@@ -56,7 +56,7 @@ def normal_equations(
                     system[i, k] += total(with_k)
 
 
-@kernel_with(_nrt=False)
+@uncounted_kernel
 def _reweigh(loss: Loss, squares: Floats, count: int) -> float:
     """Replace squared residuals by their weights, and return their cost. Optimised alone, each loss gets a loop."""
     limit, cost = loss.cutoff * loss.cutoff, 0.0
@@ -68,7 +68,7 @@ def _reweigh(loss: Loss, squares: Floats, count: int) -> float:
     return cost / 2
 
 
-@kernel_with(_nrt=False)
+@uncounted_kernel
 def damped_step(system: Floats, damping: float, scaling: Floats, factor: Floats, delta: Floats) -> tuple[float, float]:
     """Solve (JᵀJ + damping D) δ = -Jᵀr by Cholesky, where D keeps the largest diagonal so far (Moré 1978).
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.estimation.compiled import CompiledModel, call_evaluate, call_step
-from tiepoint.jit import inlined, jitable, kernel, kernel_with
+from tiepoint.jit import inlined, jitable, kernel, uncounted_kernel
+from tiepoint.jit.simd import Vector, sqrt, store
 from tiepoint.lanes import LANES, lanes, whole_vectors
-from tiepoint.simd import Vector, sqrt, store
 
 # Which columns share a scale; the second input's always do. Under the last two, residuals keep their units.
 EACH_COLUMN, EACH_INPUT, ALL_COLUMNS, SECOND_INPUT_ONLY, UNSCALED = range(5)
@@ -76,7 +76,7 @@ def pad(table: Floats, count: int) -> None:
             table[column, row] = math.nan
 
 
-@kernel_with(_nrt=False)
+@uncounted_kernel
 def gather(data: Floats, rows: Integers, count: int, out: Floats) -> None:
     """Copy the first `count` of `rows` into a table of their own."""
     for column in range(len(data)):
@@ -85,7 +85,7 @@ def gather(data: Floats, rows: Integers, count: int, out: Floats) -> None:
     pad(out, count)
 
 
-@kernel_with(_nrt=False)
+@uncounted_kernel
 def take_step(model: CompiledModel, params: Floats, delta: Floats, out: Floats) -> None:
     """One kernel serves Python and the compiled refinement, so that the first large problem compiles nothing more."""
     call_step(model.stepper, (model.constants, params, delta, out))

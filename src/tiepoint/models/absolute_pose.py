@@ -30,6 +30,7 @@ from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.lens import K1
 from tiepoint.geometry.rotation import nearest_rotation
 from tiepoint.jit import jitable, kernel
+from tiepoint.jit.simd import where
 from tiepoint.lanes import LANES, lanes3, put, put3
 from tiepoint.models.calibrated import PoseModel, check_cameras, pose_matrix, ray_table
 from tiepoint.models.small_algebra import (
@@ -47,7 +48,6 @@ from tiepoint.models.small_algebra import (
     turned,
     vector_at,
 )
-from tiepoint.simd import where
 
 RAY, POINT = 0, 9  # where these start among the table's columns
 

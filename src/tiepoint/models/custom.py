@@ -2,7 +2,6 @@
 
 import math
 import random
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -26,6 +25,7 @@ from tiepoint.models.callbacks import (
     rows_of,
     solve_in_python,
 )
+from tiepoint.process import ignored_warnings
 
 _PROBE_SAMPLES, _PROBE_ROWS = 1000, 256
 _SPREAD_SAMPLES = 16
@@ -232,7 +232,7 @@ def _compiled(solve: Any, residual: Any, sample_size: int, shapes: _Shapes) -> t
         return 0 if result is None else _store(result, solutions)
 
     try:
-        with warnings.catch_warnings(action="ignore", category=numba.NumbaWarning):
+        with ignored_warnings(category=numba.NumbaWarning):
             solve, residual = (each if hasattr(each, "py_func") else jit(each) for each in (solve, residual))
             inputs_of = _inputs_of(shapes.rows, jit)
             kernels = jit(solve_sample), jit(evaluator_of(inputs_of, _residuals_of(residual, shapes, jit)))

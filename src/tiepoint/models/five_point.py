@@ -27,6 +27,7 @@ from tiepoint.geometry.algebra import (
 )
 from tiepoint.jit import inlined, jitable, kernel
 from tiepoint.jit.intrinsics import scratch
+from tiepoint.jit.simd import splat
 from tiepoint.lanes import LANES, lanes, lanes3, put, put3
 from tiepoint.models.polynomial_roots import real_roots
 from tiepoint.models.small_algebra import (
@@ -43,7 +44,6 @@ from tiepoint.models.small_algebra import (
     skew,
     triad,
 )
-from tiepoint.simd import splat
 
 RAY1, RAY2 = 0, 9  # where the rays start among the table's columns
 # Noise puts distant points behind the cameras, so a point counts as behind only if its rays diverge by more.

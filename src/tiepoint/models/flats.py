@@ -15,6 +15,7 @@ from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import CENTRE, SCALE
 from tiepoint.geometry.algebra import add, dot, normalised, scaled
 from tiepoint.jit import kernel
+from tiepoint.jit.simd import splat
 from tiepoint.lanes import LANES, put
 from tiepoint.models.small_algebra import (
     corner_of,
@@ -24,7 +25,6 @@ from tiepoint.models.small_algebra import (
     triad,
     vector_at,
 )
-from tiepoint.simd import splat
 
 
 class _Flat(Model):

@@ -32,6 +32,7 @@ from tiepoint.geometry.algebra import (
 )
 from tiepoint.jit import jitable, kernel
 from tiepoint.jit.intrinsics import scratch
+from tiepoint.jit.simd import splat, sqrt
 from tiepoint.lanes import LANES, lanes, put, put3
 from tiepoint.models.homography import Homography
 from tiepoint.models.image_matches import EPIPOLAR_SHARPNESS, ImageMatches
@@ -47,11 +48,11 @@ from tiepoint.models.small_algebra import (
     singular_blend,
     skew,
 )
-from tiepoint.simd import splat, sqrt
 
 ONE_HOMOGRAPHY = "One homography explains the matches (a plane, or no parallax), so the epipoles are arbitrary."
 _DOMINANT_SHARE, _PLANE_ROWS = 0.5, 256
 _PARALLAX_SAMPLE, _MAX_PARALLAX_DRAWS = 2, 2000
+_FAR_MEDIANS, _FAR_VOTE = 4.0, 0.25  # beyond this many median parallaxes, an inlier counts for this much
 _PLANE_THRESHOLDS = 2.5  # a transfer error has the noise of both images, in two directions
 
 
@@ -87,7 +88,8 @@ class Fundamental(ImageMatches):
         if (found := _dominant_plane(problem, params, options)) is None:
             shed_lone_supports(problem, params, threshold)
             return Verdict(params)
-        homography, rest = found
+        homography, parallax_px = found
+        rest = problem.subset(np.flatnonzero(~(parallax_px <= _PLANE_THRESHOLDS * threshold)))
         if rest.count <= _PARALLAX_SAMPLE:
             return Verdict(params, ONE_HOMOGRAPHY)
         # With no freedom it is not optimised locally, which the rows off the plane alone would mislead.
@@ -99,7 +101,7 @@ class Fundamental(ImageMatches):
             polish(problem, other, 2 * threshold)
             polish(problem, other, threshold)
             params = max(params, other, key=lambda each: gains(problem, each, threshold).sum())
-        shed_lone_supports(problem, params, threshold)
+        params = _unbent_by_far_matches(problem, params, parallax_px, threshold)
         distances = rest.distances(params)
         is_fixed = np.count_nonzero(distances <= threshold) > _PARALLAX_SAMPLE and beats_chance(
             replace(rest, compiled=parallax), params, distances, threshold, is_given=True
@@ -107,8 +109,23 @@ class Fundamental(ImageMatches):
         return Verdict(params, None if is_fixed else ONE_HOMOGRAPHY)
 
 
-def _dominant_plane(problem: Problem, params: Floats, options: Search) -> tuple[Floats, Problem] | None:
-    """The homography that explains most of the inliers, if one does, and the rows that it does not explain."""
+def _unbent_by_far_matches(problem: Problem, params: Floats, parallax_px: Floats, threshold: float) -> Floats:
+    """Refit without the matches of far more parallax than most, and let them back only if they still agree.
+
+    Wrong matches lie far off the plane, where a small move of the epipole gathers enough of them to outvote true ones.
+    """
+    voters = parallax_px[(problem.distances(params) <= threshold) & (parallax_px > _PLANE_THRESHOLDS * threshold)]
+    if not len(voters) or voters.max() <= (reach := _FAR_MEDIANS * np.sort(voters)[(len(voters) - 1) // 2]):
+        return params
+    trial, near = params.copy(), problem.subset(np.flatnonzero(parallax_px <= reach))
+    for rows, tolerance in (near, 2 * threshold), (near, threshold), (problem, threshold):
+        polish(rows, trial, tolerance)
+    votes = np.where(parallax_px <= reach, 1.0, _FAR_VOTE)
+    return max(params, trial, key=lambda each: votes @ gains(problem, each, threshold))
+
+
+def _dominant_plane(problem: Problem, params: Floats, options: Search) -> tuple[Floats, Floats] | None:
+    """The homography that explains most of the inliers, if one does, and each row's distance from it."""
     rows = np.flatnonzero(problem.distances(params) <= options.threshold)
     if len(rows) < problem.compiled.minimal:
         return None
@@ -118,8 +135,7 @@ def _dominant_plane(problem: Problem, params: Floats, options: Search) -> tuple[
     coplanar, _ = search(planar, support.data, support.count, NO_ORDER, False, plane_options, homography)
     if coplanar < _DOMINANT_SHARE * support.count:
         return None
-    is_on = replace(problem, compiled=planar).distances(homography) <= reach
-    return homography, problem.subset(np.flatnonzero(~is_on))
+    return homography, replace(problem, compiled=planar).distances(homography)
 
 
 @kernel

@@ -11,11 +11,11 @@ from tiepoint.estimation.model import NO_CONSTANTS
 from tiepoint.estimation.problem import Problem
 from tiepoint.geometry.algebra import Matrix3, Vector3, cofactors, dot, multiply, product, scaled, transposed
 from tiepoint.jit import inlined, kernel
+from tiepoint.jit.simd import splat
 from tiepoint.lanes import LANES, lanes, put, put3
 from tiepoint.models.image_matches import ImageMatches
 from tiepoint.models.small_algebra import MIN_SINE, matrix_of, set_matrix
 from tiepoint.models.transform import Transform, into_frame, out_of_frame
-from tiepoint.simd import splat
 
 # A match's two equations in the nine entries, from its source (x, y, 1) and its products with the target's x and y.
 _EQUATIONS = np.kron([[[1, 0, 0], [0, 0, 0], [0, -1, 0]], [[0, 0, 0], [1, 0, 0], [0, 0, -1]]], np.eye(3))

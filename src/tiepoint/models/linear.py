@@ -13,10 +13,10 @@ from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import CENTRE, EACH_COLUMN, SCALE
 from tiepoint.geometry.algebra import dot, inverse, multiply
 from tiepoint.jit import kernel
+from tiepoint.jit.simd import splat
 from tiepoint.lanes import LANES, lanes, put
 from tiepoint.models.small_algebra import set_vector, simplex_of
 from tiepoint.models.transform import Transform, into_frame, out_of_frame
-from tiepoint.simd import splat
 
 _NO_DAMPING = 1e-15
 MAX_PARAMS = 2000

@@ -3,8 +3,8 @@
 from tiepoint.arrays import Floats
 from tiepoint.jit import inlined, jitable
 from tiepoint.jit.intrinsics import scratch
+from tiepoint.jit.simd import Vector, mask_bits, splat, where
 from tiepoint.lanes import LANES, lanes, put
-from tiepoint.simd import Vector, mask_bits, splat, where
 
 DEGREE, _TERMS = 10, 11
 _MAX_DEPTH = 14  # each level splits an interval in eight

@@ -27,13 +27,13 @@ from tiepoint.geometry.algebra import (
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.rotation import nearest_rotation
 from tiepoint.jit import kernel
+from tiepoint.jit.simd import sqrt, where
 from tiepoint.lanes import LANES, lanes3, put, put3
 from tiepoint.models.calibrated import PoseModel, check_cameras, pose_matrix, ray_table
 from tiepoint.models.degenerate_motion import fit_plane, fit_turn, other_pose_of_plane
 from tiepoint.models.five_point import MAX_DIVERGENCE_RAD, RAY1, RAY2, solve
 from tiepoint.models.image_matches import EPIPOLAR_SHARPNESS
 from tiepoint.models.small_algebra import matrix_of, perpendiculars, set_matrix, set_vector, turned, vector_at
-from tiepoint.simd import sqrt, where
 
 NO_PARALLAX = "The cameras share one centre as far as the matches show, so the direction of translation is arbitrary."
 ONE_PLANE = "The matches lie on one plane, and two poses put it in front of both cameras."

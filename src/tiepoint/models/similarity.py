@@ -16,6 +16,7 @@ from tiepoint.estimation.table import ALL_COLUMNS
 from tiepoint.geometry.algebra import add, dot, multiply, product, subtract
 from tiepoint.geometry.rotation import nearest_rotation, rotation_from_vector
 from tiepoint.jit import kernel
+from tiepoint.jit.simd import splat
 from tiepoint.lanes import LANES, lanes, put
 from tiepoint.models.calibrated import pose_matrix
 from tiepoint.models.small_algebra import (
@@ -30,7 +31,6 @@ from tiepoint.models.small_algebra import (
     vector_at,
 )
 from tiepoint.models.transform import Transform, into_frame, out_of_frame
-from tiepoint.simd import splat
 
 DIMENSIONS, HAS_SCALE = range(2)  # the constants
 

@@ -20,8 +20,8 @@ from tiepoint.geometry.algebra import (
 from tiepoint.geometry.rotation import rotation_from_vector
 from tiepoint.jit import inlined, jitable
 from tiepoint.jit.intrinsics import scratch
+from tiepoint.jit.simd import splat
 from tiepoint.lanes import LANES, lanes, put
-from tiepoint.simd import splat
 
 MIN_SINE = 1e-7  # a sample whose points subtend less is collinear
 

@@ -12,9 +12,9 @@ from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import CENTRE, SCALE
 from tiepoint.geometry.algebra import add, dot, inverse, multiply, scaled, subtract
 from tiepoint.jit import kernel
+from tiepoint.jit.simd import splat, sqrt
 from tiepoint.lanes import LANES, put
 from tiepoint.models.small_algebra import set_vector, simplex_of, spatial_lanes
-from tiepoint.simd import splat, sqrt
 
 
 class _Round(Model):

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +23,7 @@ from tiepoint.formats.tables.layout import (
     table_of,
 )
 from tiepoint.formats.tables.numerals import marks_shown
+from tiepoint.process import ignored_warnings
 
 MAX_SPREADSHEET_CELLS = 20_000_000
 _SEPARATORS = ("\t", ";", "|", SPACES, ",")  # the comma is last, since it may be a decimal mark
@@ -106,7 +106,7 @@ def _spreadsheet_rows(path: Path, content: bytes, sheet: str | None) -> list[Row
 
     sheets: dict[str, list[Row]] = {}
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with ignored_warnings(module="openpyxl"):
             for each in openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets:
                 if each.title.casefold() == sheet.casefold() if sheet else each.sheet_state == "visible":
                     each.reset_dimensions()  # some writers declare wrong ones
