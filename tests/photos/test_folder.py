@@ -1,3 +1,6 @@
+import errno
+import os
+
 import pytest
 from PIL import Image
 
@@ -12,7 +15,8 @@ def put(folder, *names):
 
 
 def test_only_photos_are_found_in_counting_order(tmp_path):
-    put(tmp_path, "f10.JPG", "f2.jpg", "b/사진 (1).png", "._f2.jpg", ".cache/a.jpg", "out/a.jpg", "f2.CR2", "Thumbs.db")
+    put(tmp_path, "f10.JPG", "f2.jpg", "b/사진 (1).png", "._f2.jpg", ".cache/a.jpg", "out/a.jpg", "f2.CR2")
+    (tmp_path / "Thumbs.db").write_bytes(b"\xd0\xcf\x11\xe0" + bytes(60))
     put(tmp_path, "lone.nef")
     (tmp_path / "empty.jpg").touch()
     (tmp_path / "b" / "loop").symlink_to(tmp_path)
@@ -33,3 +37,33 @@ def test_masks_may_lie_among_the_photos(tmp_path):
     put(tmp_path, "a.png", "a_mask.png", "b.png")
     photos, _ = find_photos(tmp_path, masks=tmp_path)
     assert [(photo.name, bool(photo.mask_path)) for photo in photos] == [("a.png", True), ("b.png", False)]
+
+
+def test_whatever_may_hold_photos_and_is_not_used_is_named(tmp_path, monkeypatch):
+    put(tmp_path, "a.jpg", "a.jpg_original", "no suffix", "10.15.45", "b.thm", "locked/c.jpg")
+    for name in "walk.MP4", "a.MOV", "d.jxl", "notes.txt", "README":
+        (tmp_path / name).write_text("words")
+    scandir = os.scandir
+
+    def refusing(path):  # permissions do not bind the superuser
+        if os.fspath(path).endswith("locked"):
+            raise PermissionError(errno.EACCES, "Permission denied", path)
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    photos, unreadable = find_photos(tmp_path)
+    assert [photo.name for photo in photos] == ["10.15.45", "a.jpg", "no suffix"]
+    causes = {"locked/": "Permission denied", "walk.MP4": "video", "d.jxl": "Convert", "b.thm": "PNG"}
+    assert unreadable.keys() == causes.keys() and all(causes[name] in unreadable[name] for name in causes)
+    with pytest.raises(tp.InputError, match=r"Cannot list .*locked: Permission denied"):
+        find_photos(tmp_path / "locked")
+
+
+def test_links_that_lead_nowhere_are_named(tmp_path):
+    put(tmp_path, "a.jpg")
+    (loop := tmp_path / "loop").symlink_to(loop)
+    (tmp_path / "card").symlink_to(tmp_path / "unplugged")
+    assert find_photos(tmp_path, skip=[loop])[1].keys() == {"card", "loop"}
+    for arguments in {"folder": loop}, {"folder": tmp_path, "masks": loop}:
+        with pytest.raises(tp.InputError, match="loop"):
+            find_photos(**arguments)

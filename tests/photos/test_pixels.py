@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from dataclasses import replace
 
 import cv2
@@ -9,9 +11,9 @@ from PIL import Image
 
 import tiepoint as tp
 from tiepoint.photos.exif import read_photo
-from tiepoint.photos.pixels import read_grey, read_mask, read_pixels
+from tiepoint.photos.pixels import read_grey, read_mask, read_pixels, stored_format
 
-pillow_heif.register_heif_opener()
+pillow_heif.register_heif_opener()  # to write the files, which pi_heif cannot
 ROWS, COLUMNS = np.mgrid[:96, :128]
 RGB = np.dstack([2 * COLUMNS, 2 * ROWS, 255 - ROWS - COLUMNS]).astype(np.uint8)
 GREY = np.asarray(Image.fromarray(RGB).convert("L"))
@@ -52,9 +54,58 @@ def test_deep_pixels(tmp_path, name, pixels, gain):
     assert_close(read_grey(read(tmp_path / name)), GREY)
 
 
-def test_a_png_that_is_named_like_a_jpeg(tmp_path):
-    Image.fromarray(RGB).save(tmp_path / "a.jpg", format="PNG")
-    assert_close(read_pixels(read(tmp_path / "a.jpg")), RGB)
+@pytest.mark.parametrize("name", ["a.jpg", "a.heic", "a.png", "a"])
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "TIFF", "WEBP", "HEIF", "AVIF"])
+def test_the_content_decides_and_not_the_suffix(tmp_path, name, format):
+    Image.fromarray(RGB).save(tmp_path / name, format=format, exif=make_exif(orientation=6).tobytes())
+    assert_close(read_pixels(read(tmp_path / name)), RGB)
+    assert (stored_format(tmp_path / name), read(tmp_path / name).orientation) == (format, 6)
+
+
+@pytest.mark.parametrize("stated_by", ["both", "container", "exif"])
+@pytest.mark.parametrize("orientation", range(2, 9))
+def test_a_heic_may_state_its_orientation_in_either_place(tmp_path, orientation, stated_by):
+    """The encoder gives the container the orientation that EXIF has, which is then edited in the file."""
+    written, edited = (
+        make_exif(orientation=1 if stated_by == other else orientation).tobytes() for other in ("exif", "container")
+    )
+    Image.fromarray(RGB).save(path := tmp_path / "a.heic", exif=written)
+    content = path.read_bytes()
+    assert written in content
+    path.write_bytes(content.replace(written, edited))
+    photo = read(path)
+    assert (photo.width, photo.height, photo.orientation) == (128, 96, orientation)
+    assert_close(read_pixels(photo), RGB)
+
+
+def test_only_the_primary_image_of_a_heic_gives_its_orientation(tmp_path):
+    other = Image.new("RGB", (64, 64))
+    other.info["exif"] = make_exif(orientation=6).tobytes()
+    other.save(tmp_path / "a.heic", save_all=True, append_images=[Image.fromarray(RGB)], primary_index=1)
+    assert b"irot" in (tmp_path / "a.heic").read_bytes()
+    assert_close(read_pixels(read(tmp_path / "a.heic")), RGB)
+
+
+def test_heic_is_decoded_without_the_encoders_package(tmp_path):
+    Image.fromarray(RGB).save(tmp_path / "a.heic")
+    code = """import pathlib, sys
+sys.modules["pillow_heif"] = None
+from tiepoint.photos import exif, pixels
+sys.stdout.buffer.write(pixels.read_pixels(exif.read_photo(pathlib.Path(sys.argv[1]), "")).tobytes())"""
+    decoded = subprocess.check_output([sys.executable, "-c", code, tmp_path / "a.heic"])
+    assert_close(np.frombuffer(decoded, np.uint8).reshape(RGB.shape), RGB)
+
+
+def test_a_heic_with_a_damaged_header_gives_pixels_or_an_input_error(tmp_path, rng):
+    Image.fromarray(RGB).save(path := tmp_path / "a.heic", exif=make_exif(orientation=5).tobytes())
+    content, refusals = path.read_bytes(), 0
+    for place in range(content.index(b"pitm") - 4, content.index(b"mdat")):
+        path.write_bytes(content[:place] + bytes([content[place] ^ 1 << rng.integers(8)]) + content[place + 1 :])
+        try:
+            assert read_pixels(read(path)).shape[2] == 3
+        except tp.InputError:
+            refusals += 1
+    assert refusals > 20
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp", ".heic"])

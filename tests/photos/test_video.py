@@ -4,12 +4,14 @@ import sys
 
 import cv2
 import numpy as np
+import pytest
 from photographs import write_video
 from PIL import Image
 
 from tiepoint.photos.video import save_keyframes
 from tiepoint.progress import silent
 
+pytestmark = pytest.mark.filterwarnings("error")
 WALL = cv2.resize(np.random.default_rng(0).integers(0, 256, (40, 200, 3), np.uint8), None, fx=6, fy=6)
 
 
@@ -42,6 +44,22 @@ def test_sharp_frames_are_preferred(tmp_path):
 def test_every_frame_of_a_fast_pan_is_kept(tmp_path):
     write_video(tmp_path / "a.mp4", pan(range(0, 800, 100)))
     assert keyframes(tmp_path / "a.mp4").tolist() == list(range(8))
+
+
+@pytest.mark.parametrize(("noise", "shading"), [(2, 0), (6, 0), (3, 80)])
+def test_noise_is_neither_a_view_nor_motion(tmp_path, rng, noise, shading):
+    wall = np.tile(np.linspace(120, 120 + shading, 320)[:, None], (240, 1, 3))
+    with_poster = wall.copy()
+    with_poster[60:140, 100:180] = WALL[:80, :80]
+    for name, view, counts in ("blank.mp4", wall, [0]), ("still.mp4", with_poster, [1, 2, 3]):  # the codec flickers
+        frames = [(view + rng.normal(0, noise, (240, 320, 1))).clip(0, 255).astype(np.uint8) for _ in range(40)]
+        write_video(tmp_path / name, frames)
+        assert len(keyframes(tmp_path / name)) in counts
+
+
+def test_a_dim_video_has_the_keyframes_of_a_bright_one(tmp_path):
+    write_video(tmp_path / "a.mp4", [frame // 10 for frame in pan(range(0, 200, 2))])
+    assert 8 <= len(keyframes(tmp_path / "a.mp4")) <= 17
 
 
 def test_the_rotation_tag_is_honoured(tmp_path):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +10,7 @@ from PIL.ExifTags import Base
 
 from tiepoint.arrays import Bytes, Mask
 from tiepoint.errors import InputError
+from tiepoint.photos.heif import APPLIED_ORIENTATION, is_heif, open_heif
 from tiepoint.photos.photo import Photo
 
 try:
@@ -21,6 +21,8 @@ except ImportError:
 JPEG_SUFFIXES = {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo"}
 HEIF_SUFFIXES = {".heic", ".heif", ".hif"}
 PHOTO_SUFFIXES = JPEG_SUFFIXES | HEIF_SUFFIXES | {".png", ".tif", ".tiff", ".webp", ".avif", ".bmp", ".ppm", ".pgm"}
+# Whatever the suffix says. Pillow knows more formats, some of which any file may resemble.
+_FORMATS = "JPEG", "PNG", "TIFF", "WEBP", "AVIF", "BMP", "PPM", "GIF", "JPEG2000"
 JPEG_QUALITY = 95
 _UNDOING = dict(
     enumerate(
@@ -57,13 +59,17 @@ def write_pixels(pixels: Bytes, path: Path) -> None:
     Image.fromarray(pixels).save(path, quality=JPEG_QUALITY, compress_level=1)
 
 
+def stored_format(path: Path) -> str:
+    """Pillow's name for the format of a photo's content, such as JPEG, PNG or HEIF."""
+    with opened(path) as image:
+        return "JPEG" if image.format == "MPO" else str(image.format)
+
+
 @contextmanager
 def opened(path: Path) -> Iterator[Image.Image]:
     """An image whose header has been read. Whatever goes wrong in decoding it becomes an `InputError`."""
-    if path.suffix.lower() in HEIF_SUFFIXES:
-        _register_heif()
     try:
-        with Image.open(path) as image:
+        with open_heif(path) if is_heif(path) else Image.open(path, formats=_FORMATS) as image:
             yield image
     except InputError:
         raise
@@ -71,8 +77,10 @@ def opened(path: Path) -> Iterator[Image.Image]:
         raise InputError(f"{path.name} is empty or not an image. Copy it from the camera again.") from error
     except Image.DecompressionBombError as error:
         raise InputError(f"{path.name} is too large. Scale it down to under 178 megapixels.") from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
-        cause = getattr(error, "strerror", None) or error
+    except (OSError, ValueError, SyntaxError, EOFError, RuntimeError) as error:
+        if cause := getattr(error, "strerror", None):
+            raise InputError(f"{path.name} cannot be read: {cause}. Check the file and its drive.") from error
+        cause = " ".join(str(error).split()).rstrip(".")
         raise InputError(f"{path.name} cannot be decoded: {cause}. Copy it from the camera again.") from error
 
 
@@ -87,7 +95,7 @@ def _decode(photo: Photo, mode: str) -> Bytes:
 
 def orientation_applied(image: Image.Image) -> int:
     """Pillow turns TIFF and HEIF photos upright unasked, which would split one camera in two."""
-    tag = image.getexif().get(Base.Orientation) if image.format == "TIFF" else image.info.get("original_orientation")
+    tag = image.getexif().get(Base.Orientation) if image.format == "TIFF" else image.info.get(APPLIED_ORIENTATION)
     return tag if tag in _UNDOING else 1
 
 
@@ -130,10 +138,3 @@ def _kept_by(mask: Image.Image, photo: Photo) -> Mask:
             "Give it the photo's shape."
         )
     return np.asarray(Image.fromarray(kept).resize((photo.width, photo.height), Image.Resampling.NEAREST))
-
-
-@cache
-def _register_heif() -> None:
-    from pillow_heif import register_heif_opener
-
-    register_heif_opener()
