@@ -6,12 +6,11 @@ import math
 
 import numpy as np
 
-from tiepoint import simd
 from tiepoint.arrays import Bytes, Floats, Integers
 from tiepoint.features.sampling import GRID, OFFSETS, sample
 from tiepoint.features.scale_space import BASE_SIGMA, STEPS
-from tiepoint.jit import inlined, jitable, kernel
-from tiepoint.simd import Vector
+from tiepoint.jit import inlined, jitable, kernel, simd
+from tiepoint.jit.simd import Vector
 
 CELLS, DIRECTIONS = 4, 8
 DESCRIPTOR_SIZE = CELLS * CELLS * DIRECTIONS

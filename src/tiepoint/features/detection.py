@@ -1,13 +1,11 @@
 """Extrema of the difference of Gaussians, located to a fraction of a pixel (Lowe 2004, sections 3.1 and 4)."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from tiepoint import simd
 from tiepoint.arrays import Floats, Integers
 from tiepoint.features.scale_space import STEPS, UNITS_PER_GREY
 from tiepoint.geometry.algebra import Vector3, add, dot, inverse, scaled, subtract
-from tiepoint.jit import inlined, jitable, kernel
+from tiepoint.jit import inlined, jitable, kernel, simd
 
 MIN_CONTRAST_GREYS = 1.0
 MAX_CURVATURE_RATIO = 10.0  # beyond it a blob is an edge, along which its position is loose
@@ -31,7 +29,7 @@ def _scan(levels: Integers, width: int, blobs: Floats) -> int:
             for level in range(1, STEPS + 1):
                 found = _extrema(levels, level * plane + y * stride + start, plane, stride, floor)
                 while found and count < len(blobs):
-                    x = start + trailing_zeros(found)
+                    x = start + simd.trailing_zeros(found)
                     found &= found - 1
                     count += _locate(levels, width, level, y, x, blobs, count)
     return count

@@ -2,12 +2,11 @@
 
 import numpy as np
 
-from tiepoint import simd
 from tiepoint.arrays import Bytes, Floats, Integers
 from tiepoint.features.description import DESCRIPTOR_SIZE
-from tiepoint.jit import inlined, jitable, kernel
-from tiepoint.simd import Vector
-from tiepoint.simd.byte_products import add_byte_products
+from tiepoint.jit import inlined, jitable, kernel, simd
+from tiepoint.jit.simd import Vector
+from tiepoint.jit.simd.byte_products import add_byte_products
 
 WORDS = DESCRIPTOR_SIZE // 4
 QUERIES_AT_ONCE = 64 if simd.REGISTER_LANES == 16 else 2 * simd.REGISTER_LANES  # four rows of sums fill the registers

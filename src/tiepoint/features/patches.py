@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 
-from tiepoint import simd
 from tiepoint.arrays import Floats, Integers
 from tiepoint.features.sampling import GRID, OFFSETS, sample
-from tiepoint.jit import inlined, jitable, kernel
+from tiepoint.jit import inlined, jitable, kernel, simd
 
 SAMPLES = GRID * GRID
 UNKNOWNS = 8  # shift (2), warp (4), gain and bias

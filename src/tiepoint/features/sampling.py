@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from tiepoint import simd
 from tiepoint.arrays import Integers
-from tiepoint.jit import inlined
-from tiepoint.simd import Vector
+from tiepoint.jit import inlined, simd
+from tiepoint.jit.simd import Vector
 
 GRID = 16  # samples along each side of a patch: a row is one vector
 OFFSETS = np.arange(GRID, dtype=np.float32) - np.float32((GRID - 1) / 2)

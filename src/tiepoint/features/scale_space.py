@@ -4,9 +4,8 @@ from functools import cache
 
 import numpy as np
 
-from tiepoint import simd
 from tiepoint.arrays import Floats, Integers
-from tiepoint.jit import kernel
+from tiepoint.jit import kernel, simd
 
 STEPS = 3  # levels for each doubling of the blur
 LEVELS = STEPS + 3

@@ -56,18 +56,19 @@ def write_bundler(scene: Scene, path: Path) -> None:
         points_as_text(scene, centred * Y_UP_Z_BACK[:2], lambda points, colours: [points, ends, colours, ends]),
     )
     lines = [f"{name} 0 0" if _FOCAL_LENGTH_HINT.search(name) else name for name in scene.one_line_names("Bundler")]
-    with replacing(_list_beside(path)) as draft:
-        draft.write_bytes("".join(f"{line}\n" for line in lines).encode(errors="surrogateescape"))
-        write_pieces(path, pieces)
+    with replacing(path) as draft, replacing(list_beside(path)) as list_draft:
+        write_pieces(draft, pieces)
+        list_draft.write_bytes("".join(f"{line}\n" for line in lines).encode(errors="surrogateescape"))
+        path.unlink(missing_ok=True)  # so that a kill between the renames cannot give it the new names
 
 
-def _list_beside(path: Path) -> Path:
+def list_beside(path: Path) -> Path:
     """list.txt for bundle.out, and NAME.list.txt for NAME.bundle.out or NAME.out."""
     return path.with_name(re.sub(r"(?i)((?<![^.])bundle\.)?out(\.\w+)?$|(?<=\.)\w+$|$", "list.txt", path.name, count=1))
 
 
 def _read_names(path: Path, count: int) -> list[str] | None:
-    if not (names_file := _list_beside(path)).is_file():
+    if not (names_file := list_beside(path)).is_file():
         return None
     lines = [line.strip().decode(errors="surrogateescape") for line in read_text(names_file).splitlines()]
     names = [_FOCAL_LENGTH_HINT.sub("", line) for line in lines if line]

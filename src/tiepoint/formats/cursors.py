@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import struct
 import zlib
 from pathlib import Path
@@ -13,15 +14,33 @@ from numpy.typing import DTypeLike, NDArray
 from tiepoint.errors import InputError
 
 COMPRESSORS: dict[str, Any] = {".bz2": bz2, ".gz": gzip}
+# Scenes and tables pack to between a third and a tenth.
+MAX_PACKING_RATIO, ALWAYS_UNPACKED_BYTES, MAX_UNPACKED_BYTES = 30, 64 << 20, 4 << 30
+_PIECE_BYTES = 1 << 20
 
 
-def read_bytes(path: Path) -> bytes:
-    """A file's content, unpacked if its suffix says that it is packed."""
+def unpacked_limit(packed_bytes: int) -> int:
+    """The most that an archive of this size may hold."""
+    return min(max(MAX_PACKING_RATIO * packed_bytes, ALWAYS_UNPACKED_BYTES), MAX_UNPACKED_BYTES)
+
+
+def read_bytes(path: Path, most_bytes: int | None = None) -> bytes:
+    """A file's content or the start of it, unpacked if its suffix says that it is packed."""
+    compressor = COMPRESSORS.get(path.suffix.lower())
     try:
-        content = path.read_bytes()
-        return compressor.decompress(content) if (compressor := COMPRESSORS.get(path.suffix.lower())) else content
+        with compressor.open(path) if compressor else path.open("rb") as file:
+            if most_bytes or not compressor:
+                return file.read(most_bytes)
+            content, limit = io.BytesIO(), unpacked_limit(path.stat().st_size)
+            while content.tell() <= limit:
+                if not content.write(file.read(_PIECE_BYTES)):
+                    return content.getvalue()
     except (OSError, EOFError, ValueError, zlib.error) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from error
+    raise InputError(
+        f"{path} unpacks to over {limit >> 20} MiB, the limit for an archive of its size. "
+        "If it is sound, unpack it and give that file."
+    )
 
 
 class BinaryCursor:

@@ -22,8 +22,8 @@ _COMMAS_TO_SPACES = bytes.maketrans(b",", b" ")
 _WORD, _SPACE = re.compile(rb"\S+"), re.compile(rb"\s|\Z")
 
 
-def read_text(path: Path) -> bytes:
-    text = read_bytes(path).removeprefix(codecs.BOM_UTF8)
+def read_text(path: Path, most_bytes: int | None = None) -> bytes:
+    text = read_bytes(path, most_bytes).removeprefix(codecs.BOM_UTF8)
     return b"\n".join(text.splitlines()) if b"\r" in text else text
 
 

@@ -3,10 +3,14 @@
 Its one radial term r bends measurements towards the pinhole image, m(1 + r|m|²/f²), where COLMAP's k bends the other
 way. A camera becomes SIMPLE_RADIAL with k = −r, and measurements move by what that leaves over, of second order in r,
 so that each keeps its ray exactly.
+
+COLMAP writes a dialect that nothing in the header marks. Its measurements are its own pixels, from the top-left corner,
+the principal point is left out, and r is just −k.
 """
 
 import logging
 import re
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -23,11 +27,15 @@ from tiepoint.formats.centred import (
     write_pieces,
 )
 from tiepoint.formats.numbers import Numbers, as_text, line_error, lines_of, without_comments
+from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.pose import poses_from
 from tiepoint.geometry.rotation import quaternions_from_rotations, rotations_from_quaternions
 from tiepoint.scene.scene import Scene
 
 HEADER = b"NVM_V3"
+MIN_POSITIVE_SHARE = 0.9  # of coordinates that are measured from the corner
+MIN_PRINCIPAL_POINT_PX, MIN_SHIFT_IN_SCATTERS, SAME_CENTRE_IN_SCATTERS = 16.0, 4.0, 4.0
+_FAR_PX = 1e9
 _SPACE_IN_NAMES = '"'
 
 
@@ -55,7 +63,7 @@ def read_nvm(text: bytes, path: Path) -> Scene:
     cameras = np.reshape(rows, (-1, columns))
 
     rest = b"\n".join(lines[line + 1 :])
-    next_model = re.search(rb"\n[ \t]*[^\s]*[^\s\d.eE+-][^\s]*[ \t]", rest)  # a line that begins with a name
+    next_model = re.search(rb"\n[ \t]*+[\d.eE+-]*+\S++[ \t]", rest)  # a line that begins with a name
     numbers = Numbers(rest[: next_model.start()] if next_model else rest, path, line + 2)
     photo_index, measured, fields = read_points(numbers, numbers.counts(1, "the count of points")[0], photo_count)
     if numbers.values[numbers.taken : numbers.taken + 1].any():
@@ -67,10 +75,41 @@ def read_nvm(text: bytes, path: Path) -> Scene:
         poses = poses_from(rotations_from_quaternions(cameras[:, 1:5]), cameras[:, 5:8])
     else:
         poses = np.concatenate([cameras[:, 1:10].reshape(-1, 3, 3), cameras[:, 10:13, None]], axis=2)
+    lenses, fields = cameras[:, [0, -2]] * (1, -1), fields | {"cam_from_world": poses}
+    if np.count_nonzero(measured >= 0) > MIN_POSITIVE_SHARE * measured.size:
+        scene = centred_scene("SIMPLE_RADIAL", lenses, photo_index, np.zeros_like(measured), names=names, **fields)
+        if from_corner := _with_pixels_from_the_corner(scene, measured):
+            return from_corner
     per_pixel = (cameras[:, -2] / cameras[:, 0] ** 2)[photo_index]
     centred = _bent(_bent(measured, per_pixel), -per_pixel)
-    lenses = cameras[:, [0, -2]] * (1, -1)
-    return centred_scene("SIMPLE_RADIAL", lenses, photo_index, centred, cam_from_world=poses, names=names, **fields)
+    return centred_scene("SIMPLE_RADIAL", lenses, photo_index, centred, names=names, **fields)
+
+
+def _with_pixels_from_the_corner(scene: Scene, pixels: Floats) -> Scene | None:
+    """None unless the pixels miss the points' projections by a shift in each photo, which is its principal point."""
+    rows_of, shifts = scene.observations_by_photo(), np.empty_like(pixels)
+    seen = np.flatnonzero(scene.observations_per_photo)
+    centres = np.full((scene.photo_count, 2), np.nan)
+    for photo in seen.tolist():
+        rows, camera, pose = rows_of[photo], scene.cameras[photo], scene.cam_from_world[photo]
+        projected = camera.project(scene.points[scene.point_index[rows]] @ pose[:, :3].T + pose[:, 3])
+        shifts[rows] = np.nan_to_num(pixels[rows] - projected + camera.params[1:3]).clip(-_FAR_PX, _FAR_PX)
+        centres[photo] = np.median(shifts[rows], axis=0)
+    usual, scatter = np.median(centres[seen], axis=0), np.median(np.hypot(*(shifts - centres[scene.photo_index]).T))
+    if usual.min() < max(MIN_PRINCIPAL_POINT_PX, MIN_SHIFT_IN_SCATTERS * scatter):
+        return None
+
+    # Photos that had one camera have the same f and k to the last digit, and together fix its principal point best.
+    _, lens_of = np.unique([camera.params for camera in scene.cameras], axis=0, return_inverse=True)
+    for members in np.split(np.argsort(lens_of), np.bincount(lens_of).cumsum()[:-1]):
+        rows = np.concatenate([rows_of[photo] for photo in members])
+        shared = np.median(shifts[rows], axis=0) if len(rows) else usual
+        centres[members[~(np.hypot(*(centres[members] - shared).T) > SAME_CENTRE_IN_SCATTERS * scatter)]] = shared
+    cameras = []
+    for camera, centre, rows in zip(scene.cameras, centres, rows_of, strict=True):
+        size = np.maximum((2 * centre).round(), pixels[rows].max(axis=0, initial=1).round().clip(max=_FAR_PX))
+        cameras.append(Camera(camera.model, size[0], size[1], [camera.params[0], *centre, camera.params[3]]))
+    return replace(scene, cameras=cameras, pixels=pixels)
 
 
 def write_nvm(scene: Scene, path: Path) -> None:

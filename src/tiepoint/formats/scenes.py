@@ -10,9 +10,9 @@ import numpy as np
 
 from tiepoint.errors import InputError
 from tiepoint.formats.bal import read_bal, write_bal
-from tiepoint.formats.bundler import read_bundler, write_bundler
+from tiepoint.formats.bundler import list_beside, read_bundler, write_bundler
 from tiepoint.formats.colmap import MODEL_FILES
-from tiepoint.formats.colmap.folder import read_colmap, write_colmap
+from tiepoint.formats.colmap.folder import find_model, read_colmap, write_colmap
 from tiepoint.formats.cursors import COMPRESSORS
 from tiepoint.formats.numbers import read_text
 from tiepoint.formats.nvm import read_nvm, write_nvm
@@ -28,17 +28,23 @@ WRITERS: dict[str, Callable[[Scene, Path], None]] = {
     "ply": write_ply,
 }
 _FORMAT_OF_SUFFIX = {".txt": "bal", ".bal": "bal", ".out": "bundler", ".nvm": "nvm", ".ply": "ply"}
+_SNIFFED_BYTES = 4096
 
 
 def read_scene(path: str | PathLike[str]) -> Scene:
     """A COLMAP folder (or the one above `sparse/0`), or a BAL, Bundler or NVM file, which may be .bz2 or .gz."""
     path = Path(path)
-    with np.errstate(all="ignore"):  # a damaged file's overflows are refused below
-        if path.is_dir() or (path.name in MODEL_FILES and path.suffix != ".ply" and path.exists()):
-            scene = read_colmap(path if path.is_dir() else path.parent)
-        else:
-            text = read_text(path)
-            scene = _reader_of(text, path)(text, path)
+    try:
+        with np.errstate(all="ignore"):  # a damaged file's overflows are refused below
+            if folder := _colmap_folder(path):
+                scene = read_colmap(folder)
+            else:
+                text = read_text(path)
+                scene = _reader_of(text, path)(text, path)
+    except MemoryError as error:
+        raise InputError(f"{path} is too large for the memory that is free. Use a machine with more.") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
     try:
         scene.check_values()
     except InputError as error:
@@ -50,6 +56,22 @@ def write_scene(scene: Scene, path: str | PathLike[str], format: str | None = No
     """Write in the format that the suffix stands for; a folder is binary COLMAP. Geometry is kept, or else refused."""
     check_scene(scene, "write_scene")
     WRITERS[format_of(Path(path), format)](scene, Path(path))
+
+
+def files_read(path: Path) -> list[Path]:
+    """Those that `read_scene` may read. Not all need exist."""
+    if folder := _colmap_folder(path):
+        return files_written(find_model(folder)[0], "colmap")
+    return files_written(
+        path, "bundler" if _reader_of(read_text(path, _SNIFFED_BYTES), path) is read_bundler else "bal"
+    )
+
+
+def files_written(path: Path, format: str | None = None) -> list[Path]:
+    """Those that `write_scene` may replace or remove. Not all need exist."""
+    if (format := format_of(path, format)).startswith("colmap"):
+        return [path / name for name in sorted(MODEL_FILES)]
+    return [path, list_beside(path)] if format == "bundler" else [path]
 
 
 def format_of(path: Path, format: str | None = None) -> str:
@@ -69,8 +91,14 @@ def format_of(path: Path, format: str | None = None) -> str:
     return _FORMAT_OF_SUFFIX.get(suffix, "bal")
 
 
+def _colmap_folder(path: Path) -> Path | None:
+    if path.is_dir():
+        return path
+    return path.parent if path.name in MODEL_FILES and path.suffix != ".ply" and path.exists() else None
+
+
 def _reader_of(text: bytes, path: Path) -> Callable[[bytes, Path], Scene]:
-    start = text[:4096].lstrip().lower()
+    start = text[:_SNIFFED_BYTES].lstrip().lower()
     if not text:
         raise InputError(f"{path} is empty.")
     if re.search(rb"(?m)^\s*nvm_v3", start):

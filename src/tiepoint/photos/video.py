@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 from tiepoint.arrays import Bytes, Floats, Integers, Mask
 from tiepoint.errors import InputError
 from tiepoint.photos.pixels import write_pixels
+from tiepoint.process import held
 from tiepoint.progress import Progress
 
 # Motion is the upper quartile of the optical flow, in image diagonals. Of the frames whose motion since the last
@@ -25,7 +27,7 @@ MIN_PROBES, MIN_TRACKED_SHARE = 6, 0.3
 TRACKING_WINDOW_PX = 11
 # A probe shows detail if a difference of Gaussians in its window exceeds the sensor's noise and the codec's blocks.
 # The blocks are allowed a share of the brightest grey, since a dim video has faint detail.
-MIN_DETAIL_SHARE, DARKEST_WHITE, MIN_DETAIL_IN_NOISE, MAX_NOISE_FLOOR = 0.01, 64, 5.0, 8.0
+MIN_DETAIL_SHARE, DARKEST_WHITE, MIN_DETAIL_IN_NOISE, MAX_NOISE_FLOOR = 0.02, 64, 5.0, 8.0
 MAX_FAILED_READS = 500  # in a row, before the video is taken to have ended
 OPENCV_LOG_ERRORS = 2
 
@@ -57,10 +59,8 @@ def save_keyframes(video: Path, folder: Path, progress: Progress) -> None:
 def _frames(video: Path, progress: Progress) -> Iterator[_Frame]:
     """Every frame that can be decoded and is not blank."""
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # it would print a line for each damaged block
-    opencv_log: Any = getattr(cv2.utils, "logging", cv2)  # up to OpenCV 4.12, its functions are in cv2 itself
-    level = opencv_log.setLogLevel(OPENCV_LOG_ERRORS)
-    capture = cv2.VideoCapture(str(video.resolve()), cv2.CAP_FFMPEG)
-    opencv_log.setLogLevel(level)
+    with held("OpenCV's log", _quiet_opencv):
+        capture = cv2.VideoCapture(str(video.resolve()), cv2.CAP_FFMPEG)
     capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
     total, number, failures = int(capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0, 0
     try:
@@ -78,6 +78,16 @@ def _frames(video: Path, progress: Progress) -> Iterator[_Frame]:
     if not number:
         raise InputError(f"{video} is cut off, or not a video that can be decoded. Give a folder of photos, or an MP4.")
     progress("Keyframes", number, number)
+
+
+@contextmanager
+def _quiet_opencv() -> Iterator[None]:
+    log: Any = getattr(cv2.utils, "logging", cv2)  # up to OpenCV 4.12, its functions are in cv2 itself
+    level = log.setLogLevel(OPENCV_LOG_ERRORS)
+    try:
+        yield
+    finally:
+        log.setLogLevel(level)
 
 
 def _measured(number: int, bgr: Bytes) -> _Frame:

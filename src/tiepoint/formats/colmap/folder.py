@@ -17,14 +17,21 @@ from tiepoint.formats.colmap.text import read_text_model, text_files
 from tiepoint.parallel import run
 from tiepoint.scene.scene import Scene
 
+_READERS = {".bin": read_binary, ".txt": read_text_model}
+
+
+def find_model(folder: Path) -> tuple[Path, str]:
+    """The folder that holds the model's files, and their suffix. As COLMAP does, binary files are preferred to text."""
+    for place in folder, folder / "sparse/0", folder / "sparse", folder / "0":
+        for suffix in _READERS:
+            if (place / f"cameras{suffix}").exists():
+                return place, suffix
+    raise InputError(f"{folder} holds no COLMAP model: there is no cameras.bin or cameras.txt in it or in sparse/0.")
+
 
 def read_colmap(folder: Path) -> Scene:
-    """As COLMAP does, binary files are preferred to text."""
-    for place in folder, folder / "sparse/0", folder / "sparse", folder / "0":
-        for suffix, read in (".bin", read_binary), (".txt", read_text_model):
-            if (place / f"cameras{suffix}").exists():
-                return posed_by_frames(scene_from_model(read(place), place, suffix), place, suffix)
-    raise InputError(f"{folder} holds no COLMAP model: there is no cameras.bin or cameras.txt in it or in sparse/0.")
+    place, suffix = find_model(folder)
+    return posed_by_frames(scene_from_model(_READERS[suffix](place), place, suffix), place, suffix)
 
 
 def write_colmap(scene: Scene, folder: Path, *, as_text: bool = False) -> None:
@@ -36,8 +43,8 @@ def write_colmap(scene: Scene, folder: Path, *, as_text: bool = False) -> None:
     with ExitStack() as drafts:
         paths = {name: drafts.enter_context(replacing(folder / name)) for name in files}
         run(lambda name: _write_through(paths[name], files[name]), files)
-        for stale in MODEL_FILES - set(files):
-            (folder / stale).unlink(missing_ok=True)
+        for old in MODEL_FILES:  # all of them, so that a kill among the renames cannot mix two models
+            (folder / old).unlink(missing_ok=True)
 
 
 def _write_through(path: Path, pieces: Iterable[Any]) -> None:
