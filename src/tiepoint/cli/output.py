@@ -1,20 +1,23 @@
 """What all commands share: results on standard output, as text or JSON; warnings and progress on standard error."""
 
+import errno
 import logging
 import re
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
 import typer
 
+from tiepoint.errors import InputError
 from tiepoint.progress import Progress
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
 SECONDS_BETWEEN_LINES = 60
+_READER_HAS_LEFT = errno.EPIPE, errno.EINVAL  # as `head` does; Windows gives the second
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -22,20 +25,32 @@ def show(facts: Mapping[str, Any], text: str, *, as_json: bool) -> None:
     """Print a command's result. `facts` may hold arrays, paths and dataclasses; NaN and infinity become null."""
     from tiepoint.files import to_json
 
-    print(to_json(facts) if as_json else _printable(text))
+    try:
+        print(to_json(facts) if as_json else _printable(text), flush=True)
+    except OSError as error:
+        if error.errno not in _READER_HAS_LEFT:
+            raise InputError(f"Cannot write to standard output: {error.strerror}.") from error
 
 
 def warn(message: str) -> None:
-    print(_printable(message), file=sys.stderr)
+    with suppress(OSError):  # a job goes on when nobody is listening
+        print(_printable(message), file=sys.stderr)
 
 
-class CompilingNotice(logging.Handler):
-    """Explains the wait the first time that a kernel is not in the cache."""
+def tell_of_compiling() -> None:
+    """Explain the wait the first time that a kernel is not in the cache, and pass on the cache's warnings."""
+    logger = logging.getLogger("tiepoint.jit")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(_CompilingNotice())
 
+
+class _CompilingNotice(logging.Handler):
     has_spoken = False
 
     def emit(self, record: logging.LogRecord) -> None:
-        if not self.has_spoken:
+        if record.levelno >= logging.WARNING:
+            warn(record.getMessage())
+        elif not self.has_spoken:
             self.has_spoken = True
             warn("Compiling for this processor. This happens once; later runs start at once.")
 
