@@ -1,16 +1,74 @@
-"""Writes that land whole or not at all, and results as JSON."""
+"""What a command may write, writes that land whole or not at all, and results as JSON."""
 
+import ctypes
 import dataclasses
 import json
 import math
 import os
 import secrets
-from collections.abc import Iterator, Mapping
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from tiepoint.errors import InputError
+
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # from Linux's headers; macOS's RENAME_SWAP is 2 as well
+
+
+class Permission:
+    """The one rule for what any command may replace or delete.
+
+    Its inputs, never. What it wrote itself and nobody has changed since, always. Anything else, with `overwrite`.
+    """
+
+    def __init__(self, inputs: Iterable[Path] = (), overwrite: bool = False) -> None:
+        self.overwrite = overwrite
+        self._inputs: dict[object, Path] = {}
+        self.protect(inputs)
+
+    def protect(self, inputs: Iterable[Path]) -> None:
+        self._inputs |= {identity: path for path in inputs if (identity := _identity(path))}
+
+    def check(self, paths: Iterable[Path], is_own: Callable[[Path], bool] = lambda path: False) -> None:
+        """Refuse unless all of these files may be written."""
+        places: dict[str, Path] = {}
+        for path in paths:
+            if (place := os.path.normcase(Path(os.path.realpath(path.parent), path.name))) in places:
+                raise InputError(f"Two results would be written to {path}. Give each a name of its own.")
+            places[place] = path
+        taken = [path for path in places.values() if os.path.lexists(path)]
+        for path in taken:
+            if original := self._inputs.get(_identity(path)):
+                raise InputError(f"Writing {path} would destroy the original {original}. Choose another place.")
+            if _identity(path) and path.is_dir():
+                raise InputError(f"{path} is a folder, and a file belongs there. Choose another place.")
+        if not self.overwrite and (foreign := next((path for path in taken if not is_own(path)), None)):
+            raise InputError(
+                f"{foreign} exists, and is not on record as this command's own work. "
+                "Choose another place, or pass --overwrite to replace it."
+            )
+
+
+def _identity(path: Path) -> object:
+    """The same for all names of one file: symbolic links, hard links and other letter cases. None if there is none."""
+    try:
+        status = path.stat()
+    except (OSError, ValueError):
+        return None
+    # Some network drives on Windows do not number their files.
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.normcase(os.path.realpath(path))
+
+
+def exchange(first: Path, second: Path) -> bool:
+    """Swap two folders in one step. False where the system or the disk cannot, as on Windows or NFS."""
+    if sys.platform == "win32":
+        return False
+    libc, one, other = ctypes.CDLL(None), bytes(first), bytes(second)
+    if hasattr(libc, "renameat2"):
+        return bool(libc.renameat2(_AT_FDCWD, one, _AT_FDCWD, other, _RENAME_EXCHANGE) == 0)
+    return hasattr(libc, "renamex_np") and libc.renamex_np(one, other, _RENAME_EXCHANGE) == 0
 
 
 @contextmanager
