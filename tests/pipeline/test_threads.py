@@ -32,4 +32,6 @@ def test_overlapping_calls_give_the_same_model_and_leave_the_process_as_it_was(v
 def test_a_child_forked_after_opencv_started_its_threads_gets_the_same_model(village, village_job, tmp_path):
     cv2.GaussianBlur(np.zeros((2000, 2000), np.uint8), (9, 9), 2)
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        np.testing.assert_array_equal(pool.apply_async(centres, [village, tmp_path]).get(120), village_job.scene.centres)
+        np.testing.assert_array_equal(
+            pool.apply_async(centres, [village, tmp_path]).get(120), village_job.scene.centres
+        )

@@ -1,10 +1,10 @@
-"""A job's own database: COLMAP's schema, and two tables that tell which of its contents are still valid."""
+"""A job's own database: COLMAP's schema, and tables that tell which of its contents are still valid."""
 
 import sqlite3
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,34 +13,23 @@ import numpy as np
 
 from tiepoint.errors import InputError
 from tiepoint.formats import database
+from tiepoint.formats.colmap import PAIR_ID_BASE
 from tiepoint.formats.colmap.model import MODEL_NAMES
-from tiepoint.formats.database import DEGENERATE, PAIR_ID_BASE, UNCALIBRATED, in_order
-from tiepoint.formats.sqlite import connected, table_names
+from tiepoint.formats.database import DEGENERATE, UNCALIBRATED, WGS84, Fix, StoredPhoto, in_order
+from tiepoint.formats.sqlite import connected
+from tiepoint.formats.store_file import (
+    PAIR_TABLES,
+    PHOTO_TABLES,
+    check_is_store,
+    has_checksum,
+    make_writable,
+    record_checksum,
+    recorded_checksums,
+)
 from tiepoint.geometry.camera import Camera
 from tiepoint.scene.matches import Features, Pair
 
-FORMAT_VERSION = 1
 MAX_WAITING_WRITES = 64  # so that a slow disk holds the job back, and does not fill the memory
-_MATRIX = "rows INTEGER NOT NULL, cols INTEGER NOT NULL, data BLOB"
-_OF_IMAGE = "image_id INTEGER PRIMARY KEY NOT NULL REFERENCES images ON DELETE CASCADE"
-# The tables that every COLMAP since 3.0 has. A newer one adds its own when it opens the file.
-_SCHEMA = f"""
-PRAGMA page_size = 16384;
-BEGIN;
-CREATE TABLE cameras (camera_id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, model INTEGER NOT NULL,
-    width INTEGER NOT NULL, height INTEGER NOT NULL, params BLOB, prior_focal_length INTEGER NOT NULL);
-CREATE TABLE images (image_id INTEGER PRIMARY KEY AUTOINCREMENT NOT NULL, name TEXT NOT NULL UNIQUE,
-    camera_id INTEGER NOT NULL REFERENCES cameras);
-CREATE TABLE keypoints ({_OF_IMAGE}, {_MATRIX});
-CREATE TABLE descriptors ({_OF_IMAGE}, {_MATRIX}, type INTEGER NOT NULL DEFAULT 0);
-CREATE TABLE matches (pair_id INTEGER PRIMARY KEY NOT NULL, {_MATRIX});
-CREATE TABLE two_view_geometries (pair_id INTEGER PRIMARY KEY NOT NULL, {_MATRIX}, config INTEGER NOT NULL,
-    F BLOB, E BLOB, H BLOB, qvec BLOB, tvec BLOB);
-CREATE TABLE tiepoint_photos ({_OF_IMAGE}, source TEXT NOT NULL, colours BLOB);
-CREATE TABLE tiepoint (format_version INTEGER NOT NULL, pairs_source TEXT NOT NULL);
-INSERT INTO tiepoint VALUES ({FORMAT_VERSION}, '');
-COMMIT;
-"""
 
 
 @dataclass(frozen=True)
@@ -51,6 +40,7 @@ class Entry:
     source: str  # stands for everything that its features depend on
     camera: Camera  # a first guess
     focal_is_known: bool
+    gps: Fix | None = None
 
 
 class Store:
@@ -64,16 +54,26 @@ class Store:
         """Make these the stored photos, dropping whatever came from another source. Returns their IDs."""
         return self._thread.submit(self._register, entries, pairs_source).result()
 
+    def image_ids(self) -> dict[str, int]:
+        """By name."""
+        return self._thread.submit(lambda: dict(self._connection.execute("SELECT name, image_id FROM images"))).result()
+
     def ids_with_features(self) -> set[int]:
-        query = "SELECT image_id FROM tiepoint_photos WHERE colours IS NOT NULL"
-        return self._thread.submit(lambda: {image_id for (image_id,) in self._connection.execute(query)}).result()
+        """Those whose checksums show that they are as they were written."""
+        return self._thread.submit(self._ids_with_features).result()
+
+    def damaged_ids(self) -> set[int]:
+        """The images whose features have a checksum, and fail it."""
+        recorded = self._thread.submit(recorded_checksums, self._connection).result()
+        return {key for key in recorded if key < PAIR_ID_BASE} - self.ids_with_features()
 
     def read_features(self, image_id: int) -> Features | None:
+        """None where they are missing or malformed."""
         return self._thread.submit(self._read_features, image_id).result()
 
     def read_pairs(self, image_ids: Sequence[int]) -> dict[tuple[int, int], Pair]:
-        pairs = self._thread.submit(database.read_pairs, self._connection, image_ids).result()
-        return {(pair.first, pair.second): pair for pair in pairs}
+        """Those that were made from the features now stored, numbered by their places in the list. Drops the rest."""
+        return self._thread.submit(self._read_pairs, image_ids).result()
 
     def write_features(self, image_id: int, features: Features) -> None:
         self._write(self._write_features, image_id, features)
@@ -105,40 +105,83 @@ class Store:
         execute, wanted = self._connection.execute, {(entry.name, entry.source) for entry in entries}
         with self._connection:
             stored = execute("SELECT image_id, name, source FROM images LEFT JOIN tiepoint_photos USING (image_id)")
-            id_of = {(name, source): image_id for image_id, name, source in stored}
-            self._remove([id_of[stale] for stale in id_of.keys() - wanted])
+            sources = {image_id: (name, source) for image_id, name, source in stored}
+            self._remove([image_id for image_id, key in sources.items() if key not in wanted])
+            id_of = {key: image_id for image_id, key in sources.items()}
             if execute("UPDATE tiepoint SET pairs_source = ?1 WHERE pairs_source != ?1", [pairs_source]).rowcount:
-                execute("DELETE FROM matches")
-                execute("DELETE FROM two_view_geometries")
+                self._remove_pairs("1")
             for entry in entries:
                 if (key := (entry.name, entry.source)) not in id_of:
                     id_of[key] = execute("INSERT INTO images (name, camera_id) VALUES (?, 0)", [entry.name]).lastrowid
                     execute("INSERT INTO tiepoint_photos VALUES (?, ?, NULL)", [id_of[key], entry.source])
                 self._write_camera(id_of[key], entry.camera, entry.focal_is_known)
             execute("UPDATE images SET camera_id = image_id")
-        return [id_of[entry.name, entry.source] for entry in entries]
+            image_ids = [id_of[entry.name, entry.source] for entry in entries]
+            self._write_gps({each: entry.gps for each, entry in zip(image_ids, entries, strict=True) if entry.gps})
+        return image_ids
+
+    def _write_gps(self, fixes: Mapping[int, Fix]) -> None:
+        """For COLMAP up to 3.9, and in the table of 3.10, which 4.0 converts whenever it finds it."""
+        execute, unknown = self._connection.execute, np.full((3, 3), np.nan).tobytes()
+        execute("UPDATE images SET prior_tx = NULL, prior_ty = NULL, prior_tz = NULL")
+        execute("DROP TABLE IF EXISTS pose_priors")
+        execute(
+            """CREATE TABLE pose_priors (image_id INTEGER PRIMARY KEY NOT NULL REFERENCES images ON DELETE CASCADE,
+            position BLOB, coordinate_system INTEGER NOT NULL, position_covariance BLOB)"""
+        )
+        for image_id, fix in fixes.items():
+            execute("UPDATE images SET prior_tx = ?, prior_ty = ?, prior_tz = ? WHERE image_id = ?", [*fix, image_id])
+            row = image_id, np.array(fix, float).tobytes(), WGS84, unknown
+            execute("INSERT INTO pose_priors VALUES (?, ?, ?, ?)", row)
 
     def _remove(self, image_ids: Sequence[int]) -> None:
-        if not image_ids:
-            return
-        for table in "images", "keypoints", "descriptors", "tiepoint_photos":
-            self._connection.executemany(f"DELETE FROM {table} WHERE image_id = ?", [[each] for each in image_ids])
-        for table in "matches", "two_view_geometries":
-            for member in f"pair_id / {PAIR_ID_BASE}", f"pair_id % {PAIR_ID_BASE}":
-                self._connection.execute(f"DELETE FROM {table} WHERE {member} NOT IN (SELECT image_id FROM images)")
+        """These images, and whatever belongs to no image."""
+        execute, absent = self._connection.execute, "NOT IN (SELECT image_id FROM images)"
+        self._connection.executemany("DELETE FROM images WHERE image_id = ?", [[each] for each in image_ids])
+        for table in PHOTO_TABLES:
+            execute(f"DELETE FROM {table} WHERE image_id {absent}")
+        execute(f"DELETE FROM tiepoint_checksums WHERE id < {PAIR_ID_BASE} AND id {absent}")
+        self._remove_pairs(f"rowid / {PAIR_ID_BASE} {absent} OR rowid % {PAIR_ID_BASE} {absent}")
+
+    def _remove_pairs(self, condition: str) -> None:
+        for table in *PAIR_TABLES, "tiepoint_checksums":
+            self._connection.execute(f"DELETE FROM {table} WHERE rowid >= {PAIR_ID_BASE} AND ({condition})")
+
+    def _ids_with_features(self) -> set[int]:
+        recorded = recorded_checksums(self._connection)
+        image_ids = [image_id for (image_id,) in self._connection.execute("SELECT image_id FROM images")]
+        return {each for each in image_ids if has_checksum(self._connection, each, recorded.get(each))}
 
     def _read_features(self, image_id: int) -> Features | None:
         row = self._connection.execute("SELECT colours FROM tiepoint_photos WHERE image_id = ?", [image_id]).fetchone()
-        if row is None or row[0] is None:
-            return None
-        colours = np.frombuffer(row[0], np.uint8).reshape(-1, 3).copy()
-        return replace(database.read_features(self._connection, image_id), colours=colours)
+        if row and row[0] is not None:
+            with suppress(InputError):
+                features = database.read_features(self._connection, image_id)
+                colours = database.matrix_of("colours", np.uint8, row[0], len(features.keypoints), 3)
+                return replace(features, colours=colours)
+        return None
+
+    def _read_pairs(self, image_ids: Sequence[int]) -> dict[tuple[int, int], Pair]:
+        recorded = {key: crc for key, crc in recorded_checksums(self._connection).items() if key >= PAIR_ID_BASE}
+        sound = {key for key, crc in recorded.items() if has_checksum(self._connection, key, crc)}
+        with self._connection:
+            for key in recorded.keys() - sound:
+                self._remove_pairs(f"rowid = {key}")
+        counts = dict(self._connection.execute("SELECT image_id, rows FROM keypoints"))
+        stored, pairs = {each: StoredPhoto(row, counts[each]) for row, each in enumerate(image_ids)}, {}
+        for row in database.pair_rows(self._connection, stored):
+            if row.pair_id in sound:
+                with suppress(InputError):
+                    pair = database.checked_pair(row, stored)
+                    pairs[pair.first, pair.second] = pair
+        return pairs
 
     def _write_features(self, image_id: int, features: Features) -> None:
         execute = self._connection.execute
         for table, matrix in ("keypoints", features.keypoints), ("descriptors", features.descriptors):
-            execute(f"INSERT INTO {table} (image_id, rows, cols, data) VALUES (?, ?, ?, ?)", _row(image_id, matrix))
+            execute(f"REPLACE INTO {table} (image_id, rows, cols, data) VALUES (?, ?, ?, ?)", _row(image_id, matrix))
         execute("UPDATE tiepoint_photos SET colours = ? WHERE image_id = ?", [features.colours.tobytes(), image_id])
+        record_checksum(self._connection, image_id)
 
     def _write_pairs(self, image_ids: Sequence[int], pairs: Sequence[Pair]) -> None:
         for pair in pairs:
@@ -150,6 +193,7 @@ class Store:
                 "REPLACE INTO two_view_geometries (pair_id, rows, cols, data, config, F) VALUES (?, ?, ?, ?, ?, ?)",
                 [*row, UNCALIBRATED if len(pair.matches) else DEGENERATE, pair.fundamental.tobytes()],
             )
+            record_checksum(self._connection, key)
 
     def _write_calibration(self, cameras: Mapping[int, Camera], camera_of_image: Mapping[int, int]) -> None:
         for camera_id, camera in cameras.items():
@@ -166,25 +210,13 @@ def _row(key: int, matrix: np.ndarray) -> list[Any]:
     return [key, *matrix.shape, matrix.tobytes()]
 
 
-def check_is_store(path: Path) -> None:
-    """Refuse a file that another tool, or another version of the format, has put where the store belongs."""
-    if not path.exists():
-        return
-    with connected(path, read_only=True) as connection:
-        if not (tables := table_names(connection)):
-            return
-        if "tiepoint" not in tables:
-            raise InputError(f"{path} belongs to another tool.")
-        if (version := connection.execute("SELECT format_version FROM tiepoint").fetchone()[0]) != FORMAT_VERSION:
-            raise InputError(f"{path} has format {version}, and this tiepoint reads format {FORMAT_VERSION}.")
-
-
 @contextmanager
 def opened_store(path: Path, *, read_only: bool = False) -> Iterator[Store]:
     """Writes that were asked for are finished even if the block fails, so that no work is lost."""
     check_is_store(path)
+    if not read_only:
+        make_writable(path)
     with connected(path, read_only=read_only) as connection, ThreadPoolExecutor(1, "tiepoint-store") as thread:
-        if not table_names(connection):
-            connection.executescript(_SCHEMA)
+        connection.text_factory = lambda text: text.decode(errors="replace")  # a garbled name is just a stale one
         yield (store := Store(connection, thread))
         store.flush()

@@ -5,6 +5,7 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any
 
+from tiepoint.errors import InputError
 from tiepoint.formats.store import Store
 from tiepoint.machine import usable_memory_bytes
 from tiepoint.scene.matches import Features
@@ -35,7 +36,8 @@ class FeatureCache(Sequence[Features]):
     def __getitem__(self, index: Any) -> Any:
         image_id = self.image_ids[index]
         features = self._recent.get(image_id) or self._store.read_features(image_id)
-        assert features is not None
+        if features is None:
+            raise InputError(f"The features of image {image_id} were damaged in the database just now. Run again.")
         self._remember(image_id, features)
         return features
 

@@ -44,7 +44,13 @@ def match(store: Store, job: Job, workers: Executor | None) -> Matched:
     candidates, left_out = with_known_camera(inputs.photos, options), dict(inputs.left_out)
     extractor = code_version("features/*.py", "photos/*.py")
     entries = [
-        Entry(photo.name, hashed(content + extractor), first_guess(photo), bool(photo.camera or photo.focal_length))
+        Entry(
+            photo.name,
+            hashed(content + extractor),
+            first_guess(photo),
+            focal_is_known=bool(photo.camera or photo.focal_length),
+            gps=photo.gps if options.gps else None,
+        )
         for photo, content in zip(candidates, inputs.contents, strict=True)
     ]
     verifier = code_version("estimation/*.py", "models/*.py")

@@ -1,22 +1,31 @@
 """`Localizer`: where new photos were taken in a finished model."""
 
+import logging
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from tiepoint.arrays import Floats
 from tiepoint.errors import EstimationError, InputError
 from tiepoint.features.extraction import extract_features
 from tiepoint.features.matching import most_salient
 from tiepoint.features.verification import count_agreeing_matches
+from tiepoint.formats.sqlite import DamagedDatabase
 from tiepoint.formats.store import opened_store
 from tiepoint.mapping.calibration.focal_lengths import first_guess
 from tiepoint.photos.exif import read_photo
 from tiepoint.photos.folder import unmirrored
 from tiepoint.pipeline.finished import DATABASE_FILE, read_reconstruction
 from tiepoint.placing.localisation import Localization, Neighbour, localize
+from tiepoint.scene.matches import Features
+
+log = logging.getLogger(__name__)
 
 NEIGHBOURS = 6  # of the model's photos, the most alike, whose points a new photo is matched to
+MAX_MEDIAN_SHIFT_PX = 2.0
+_REMEDY = "Run the same reconstruct again, which makes anew just what is lost."
 
 
 class Localizer:
@@ -35,15 +44,12 @@ class Localizer:
             for each in job.report["photos"]
         }
         self._sigmas = [sigmas.get(name, (0, 0)) for name in self._scene.photo_names()]
-        self._photo_ids = np.asarray(self._scene.photo_ids).tolist()
-        with opened_store(self._database, read_only=True) as store:
-            stored = enumerate(map(store.read_features, self._photo_ids))
-            keypoints = self._scene.keypoints or []
-            self._salient = {
-                row: most_salient(each) for row, each in stored if each and len(each.keypoints) == len(keypoints[row])
-            }
+        everyone = range(self._scene.photo_count)
+        self._salient = {row: most_salient(features) for row, features in self._stored_features(everyone, check=True)}
         if not self._salient:
-            raise InputError(f"{self._database} no longer holds the model's photos. Reconstruct again.")
+            raise InputError(f"{self._database} no longer holds the model's photos. {_REMEDY}")
+        if lost := len(everyone) - len(self._salient):
+            log.warning("%s has lost the features of %d of the model's photos. %s", self._database, lost, _REMEDY)
 
     def locate(self, path: str | Path) -> Localization:
         """Raises EstimationError for a photo that is not in this scene."""
@@ -52,12 +58,11 @@ class Localizer:
         salient = most_salient(features)
         votes = {row: count_agreeing_matches(salient, each) for row, each in self._salient.items()}
         ranking = sorted(votes, key=lambda row: -votes[row])
-        with opened_store(self._database, read_only=True) as store:
-            neighbours = {
-                row: Neighbour(each, *self._sigmas[row])
-                for row in ranking[:NEIGHBOURS]
-                if (each := store.read_features(self._photo_ids[row]))
-            }
+        neighbours = {
+            row: Neighbour(each, *self._sigmas[row]) for row, each in self._stored_features(ranking[:NEIGHBOURS])
+        }
+        if not neighbours:
+            raise InputError(f"{self._database} has changed since this Localizer was made. Make a new one.")
         for row in self._scene.camera_of_photo[ranking]:
             camera = self._scene.cameras[row]
             if (camera.width, camera.height) == (photo.width, photo.height) and self._devices[row] in (
@@ -70,3 +75,22 @@ class Localizer:
             return localize(self._scene, neighbours, features, first_guess(photo), is_known=photo.camera is not None)
         except EstimationError as error:
             raise EstimationError(f"{path} is not in this scene: {error}.") from error
+
+    def _stored_features(self, rows: Iterable[int], *, check: bool = False) -> Iterator[tuple[int, Features]]:
+        """Of those of the model's photos whose stored features are the ones that it was made from."""
+        names, keypoints = self._scene.photo_names(), self._scene.keypoints or []
+        try:
+            with opened_store(self._database, read_only=True) as store:
+                id_of, damaged = store.image_ids(), store.damaged_ids() if check else set()
+                for row in rows:
+                    image_id = id_of.get(names[row])
+                    features = None if image_id is None or image_id in damaged else store.read_features(image_id)
+                    if features and _are_same(features.keypoints[:, :2], keypoints[row]):
+                        yield row, features
+        except DamagedDatabase as error:
+            raise InputError(f"{self._database} is damaged. {_REMEDY}") from error
+
+
+def _are_same(stored: Floats, in_model: Floats) -> bool:
+    """The mapper moves most observed keypoints by a fraction of a pixel."""
+    return len(stored) == len(in_model) > 0 and np.median(np.abs(stored - in_model)[::16]) < MAX_MEDIAN_SHIFT_PX
