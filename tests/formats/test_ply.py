@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from damage import damaged
 from scenes import make_scene
 
 import tiepoint as tp
@@ -43,8 +44,8 @@ def test_other_layouts_are_read_and_damage_is_an_input_error(rng, content, tmp_p
     path.write_bytes(content)
     assert read_ply_points(path).tolist() == [[1, 2, 3], [4, 5, 6]]
     for place in range(len(content)):
-        for damaged in content[:place], content[:place] + rng.bytes(1) + content[place + 1 :]:
-            path.write_bytes(damaged)
+        for other in content[:place], content[:place] + rng.bytes(1) + content[place + 1 :], damaged(content, rng):
+            path.write_bytes(other)
             try:
                 assert read_ply_points(path).shape[1] == 3
             except tp.InputError:

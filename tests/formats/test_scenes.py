@@ -1,14 +1,21 @@
+import bz2
+import gzip
 import logging
+import re
 import shutil
 import struct
+import subprocess
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from damage import damaged
 from scenes import camera_of, make_scene, project, similarity
+from scipy.spatial.transform import Rotation
 
 import tiepoint as tp
-from tiepoint.formats import numbers
+from tiepoint.formats import cursors, numbers
 from tiepoint.geometry.camera import PARAM_NAMES
 
 NAMES = ["a b (1).jpg", "sub/[x] é.JPG", "사진.png", "12 0 34", "5", "none.jpg"]
@@ -171,19 +178,14 @@ def test_a_failed_write_keeps_the_old_model(rng, rig_model):
     assert before == {path: path.read_bytes() for path in rig_model.iterdir()}
 
 
-def damage(content, rng):
-    place = rng.integers(len(content))
-    filler = [rng.bytes(1), rng.bytes(8), b"\xff" * 8, b" nan ", b"-", b"e308", b"\n", b" 1000000000000 ", b""]
-    return content[:place] + filler[rng.integers(len(filler))] + content[place + rng.choice([0, 1, 8, 10**9]) :]
-
-
 def read_damaged(path, files, rng, trials):
     refusals = 0
     for file in rng.choice(files, trials):
         content = file.read_bytes()
-        file.write_bytes(damage(content, rng))
+        file.write_bytes(damaged(content, rng))
         try:
-            tp.read_scene(path).check_values()
+            scene = tp.read_scene(path)
+            assert len(scene.reprojection_errors()) == len(scene.pixels)
         except tp.InputError as error:
             assert str(file.parent) in str(error)
             refusals += 1
@@ -196,6 +198,14 @@ def read_damaged(path, files, rng, trials):
 def test_damaged_files_raise_only_input_errors(rng, format, tmp_path):
     round_trip(scene_for(format, rng, points=8), format, tmp_path)
     read_damaged(tmp_path / TARGETS[format], sorted(path for path in tmp_path.rglob("*.*")), rng, 500)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["a.txt.gz", "a.nvm.bz2", "colmap.nvm"])
+def test_damaged_archives_and_dialects_raise_only_input_errors(rng, name, tmp_path):
+    write = write_nvm_as_colmap_does if name == "colmap.nvm" else tp.write_scene
+    write(scene_for("nvm", rng, points=8), tmp_path / name)
+    read_damaged(tmp_path / name, [tmp_path / name], rng, 200)
 
 
 @pytest.mark.filterwarnings("error")
@@ -233,3 +243,96 @@ def test_a_huge_count_and_an_unsupported_model_are_refused(rng, tmp_path):
 def test_swapped_arguments_are_named(rng, tmp_path):
     with pytest.raises(tp.InputError, match="takes a Scene first"):
         tp.write_scene(tmp_path / "model", make_scene(rng))
+
+
+@pytest.mark.parametrize("compressor", [gzip, bz2])
+def test_an_archive_is_unpacked_no_further_than_its_limit(compressor, tmp_path, monkeypatch):
+    monkeypatch.setattr(cursors, "ALWAYS_UNPACKED_BYTES", 2 << 20)
+    path = tmp_path / ("a.txt.gz" if compressor is gzip else "a.txt.bz2")
+    path.write_bytes(compressor.compress(b" " * (1 << 20)) * 60)
+    tracemalloc.start()
+    with pytest.raises(tp.InputError, match="unpacks to over 2 MiB"):
+        tp.read_scene(path)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 12 << 20
+
+
+def write_nvm_as_colmap_does(scene, path):
+    cameras = [scene.cameras[each].as_model("SIMPLE_RADIAL").params for each in scene.camera_of_photo]
+    turns = np.roll(Rotation.from_matrix(scene.cam_from_world[:, :, :3]).as_quat(), 1, axis=1)
+    lines = [["NVM_V3 "], [" "], [scene.photo_count]]
+    for name, (f, _, _, k), turn, centre in zip(scene.photo_names(), cameras, turns, scene.centres, strict=True):
+        lines.append([name, f, *turn, *centre, -k, 0])
+    lines += [[], [len(scene.points)]]
+    for point, position in enumerate(scene.points):
+        rows = np.flatnonzero(scene.point_index == point)
+        marks = [each for row in rows for each in (scene.photo_index[row], row, *scene.pixels[row])]
+        lines.append([*position, 0, 0, 0, len(rows), *marks])
+    path.write_text("".join(" ".join(map(str, line)) + "\n" for line in lines), encoding="utf-8")
+
+
+def test_nvm_with_pixels_from_the_corner_gets_its_principal_points_back(rng, tmp_path):
+    """The first two cameras differ only in being held upright, and the last photo sees nothing."""
+    cameras = [camera_of("SIMPLE_RADIAL", k=-0.2, cx=cx, cy=cy) for cx, cy in ((505, 395), (400, 500))]
+    scene = replace(make_scene(rng, ["RADIAL"] * 3, points=400), cameras=[*cameras, camera_of("SIMPLE_RADIAL", f=700)])
+    scene = replace(scene, pixels=project(scene) + rng.normal(0, 0.5, scene.pixels.shape))
+    scene = scene.select_observations(scene.photo_index < 5)
+    scene = scene.select_observations(np.argsort(scene.point_index, kind="stable"))
+    write_nvm_as_colmap_does(scene, tmp_path / "a.nvm")
+    back = tp.read_scene(tmp_path / "a.nvm")
+    np.testing.assert_array_equal(back.pixels, scene.pixels)
+    np.testing.assert_allclose(back.lenses, scene.lenses[scene.camera_of_photo], atol=0.15)
+    np.testing.assert_allclose(back.reprojection_errors(), scene.reprojection_errors(), atol=0.2)
+
+
+@pytest.mark.skipif(not shutil.which("colmap"), reason="needs the colmap command, such as Debian's 3.8")
+@pytest.mark.parametrize(("kind", "given", "made"), [("NVM", "a.nvm", "a.nvm"), ("Bundler", "a", "a.bundle.out")])
+def test_what_the_colmap_command_converts_is_read(rng, kind, given, made, tmp_path):
+    scene = replace(make_scene(rng, points=300), names=[f"{row} é.jpg" for row in range(6)])
+    tp.write_scene(scene, tmp_path)
+    paths = "--input_path", tmp_path, "--output_path", tmp_path / given
+    subprocess.run(["colmap", "model_converter", *paths, "--output_type", kind], check=True)
+    back = tp.read_scene(tmp_path / made)
+    assert sorted(back.names) == scene.names
+    np.testing.assert_allclose(np.sort(back.reprojection_errors()), np.sort(scene.reprojection_errors()), atol=0.1)
+
+
+SAVED = {
+    "doubled line ends": lambda text: text.replace(b"\n", b"\r\r\n"),
+    "indented, with tabs": lambda text: re.sub(
+        rb"(?m)^([\d.e -]{9,})$", lambda line: b"  " + line[1].replace(b" ", b"\t"), text
+    ),
+    "padded": lambda text: b"\xef\xbb\xbf\n" + text.replace(b"\n", b" \r\n") + b"\n \n",
+    "unterminated": bytes.rstrip,
+}
+
+
+@pytest.mark.parametrize("way", [*SAVED, "capitals", "UTF-16"])
+@pytest.mark.parametrize("format", ["colmap-text", "bal", "bundler", "nvm"])
+def test_text_as_people_save_it(rng, format, way, tmp_path):
+    clean, target = round_trip(scene_for(format, rng, points=8), format, tmp_path), tmp_path / TARGETS[format]
+    for path in set(tmp_path.rglob("*.*")):
+        if way == "UTF-16":
+            path.write_text(path.read_text("utf-8"), "utf-16")
+        elif way in SAVED:
+            path.write_bytes(SAVED[way](path.read_bytes()))
+        elif path != target:
+            path.rename(path.with_name(path.name.upper()))
+    if way == "UTF-16":
+        with pytest.raises(tp.InputError, match="Save it as UTF-8"):
+            tp.read_scene(target)
+        return
+    back = tp.read_scene(target)
+    assert (back.names, back.cameras) == (clean.names, clean.cameras)
+    np.testing.assert_array_equal(back.reprojection_errors(), clean.reprojection_errors())
+
+
+@pytest.mark.parametrize("keypoint_lines", ["\n", ""])
+def test_known_poses_as_scripts_write_them(keypoint_lines, tmp_path):
+    (tmp_path / "cameras.txt").write_text("1 PINHOLE 640 480 500 500 320 240")
+    lines = (f"{row} 1 0 0 0 {row} 0 0 1 00{row}.jpg\n{keypoint_lines}" for row in (1, 2, 3))
+    (tmp_path / "images.txt").write_text("".join(lines))
+    (tmp_path / "points3D.txt").touch()
+    scene = tp.read_scene(tmp_path)
+    assert scene.names == ["001.jpg", "002.jpg", "003.jpg"] and scene.centres[:, 0].tolist() == [-1, -2, -3]

@@ -19,7 +19,6 @@ def test_only_photos_are_found_in_counting_order(tmp_path):
     (tmp_path / "Thumbs.db").write_bytes(b"\xd0\xcf\x11\xe0" + bytes(60))
     put(tmp_path, "lone.nef")
     (tmp_path / "empty.jpg").touch()
-    (tmp_path / "b" / "loop").symlink_to(tmp_path)
     photos, unreadable = find_photos(tmp_path, skip=[tmp_path / "out"])
     assert [photo.name for photo in photos] == ["b/사진 (1).png", "f2.jpg", "f10.JPG"]
     assert set(unreadable) == {"empty.jpg", "lone.nef"}
@@ -59,11 +58,14 @@ def test_whatever_may_hold_photos_and_is_not_used_is_named(tmp_path, monkeypatch
         find_photos(tmp_path / "locked")
 
 
+@pytest.mark.skipif(os.name == "nt", reason="needs symbolic links")
 def test_links_that_lead_nowhere_are_named(tmp_path):
     put(tmp_path, "a.jpg")
+    (tmp_path / "round").symlink_to(tmp_path)
     (loop := tmp_path / "loop").symlink_to(loop)
     (tmp_path / "card").symlink_to(tmp_path / "unplugged")
-    assert find_photos(tmp_path, skip=[loop])[1].keys() == {"card", "loop"}
+    photos, unreadable = find_photos(tmp_path, skip=[loop])
+    assert len(photos) == 1 and unreadable.keys() == {"card", "loop"}
     for arguments in {"folder": loop}, {"folder": tmp_path, "masks": loop}:
         with pytest.raises(tp.InputError, match="loop"):
             find_photos(**arguments)

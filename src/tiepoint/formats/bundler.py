@@ -17,6 +17,7 @@ from tiepoint.formats.centred import (
     read_points,
     write_pieces,
 )
+from tiepoint.formats.cursors import in_any_case
 from tiepoint.formats.numbers import END_OF_LINE, Numbers, as_text, lines_of, read_text, without_comments
 from tiepoint.scene.scene import Scene
 
@@ -64,7 +65,8 @@ def write_bundler(scene: Scene, path: Path) -> None:
 
 def list_beside(path: Path) -> Path:
     """list.txt for bundle.out, and NAME.list.txt for NAME.bundle.out or NAME.out."""
-    return path.with_name(re.sub(r"(?i)((?<![^.])bundle\.)?out(\.\w+)?$|(?<=\.)\w+$|$", "list.txt", path.name, count=1))
+    name = re.sub(r"(?i)((?<![^.])bundle\.)?out(\.\w+)?$|(?<=\.)\w+$|$", "list.txt", path.name, count=1)
+    return in_any_case(path.with_name(name))
 
 
 def _read_names(path: Path, count: int) -> list[str] | None:

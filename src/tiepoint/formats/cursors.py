@@ -19,6 +19,13 @@ MAX_PACKING_RATIO, ALWAYS_UNPACKED_BYTES, MAX_UNPACKED_BYTES = 30, 64 << 20, 4 <
 _PIECE_BYTES = 1 << 20
 
 
+def in_any_case(path: Path) -> Path:
+    """The file of this name in whatever letter case, as Windows and macOS would find it; else the path itself."""
+    if path.exists() or not path.parent.is_dir():
+        return path
+    return min((each for each in path.parent.iterdir() if each.name.lower() == path.name.lower()), default=path)
+
+
 def unpacked_limit(packed_bytes: int) -> int:
     """The most that an archive of this size may hold."""
     return min(max(MAX_PACKING_RATIO * packed_bytes, ALWAYS_UNPACKED_BYTES), MAX_UNPACKED_BYTES)

@@ -24,6 +24,8 @@ _WORD, _SPACE = re.compile(rb"\S+"), re.compile(rb"\s|\Z")
 
 def read_text(path: Path, most_bytes: int | None = None) -> bytes:
     text = read_bytes(path, most_bytes).removeprefix(codecs.BOM_UTF8)
+    if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise InputError(f"{path} is UTF-16 text, as Windows PowerShell writes it. Save it as UTF-8.")
     return b"\n".join(text.splitlines()) if b"\r" in text else text
 
 

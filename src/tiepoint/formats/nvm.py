@@ -10,6 +10,7 @@ the principal point is left out, and r is just −k.
 
 import logging
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
@@ -99,17 +100,26 @@ def _with_pixels_from_the_corner(scene: Scene, pixels: Floats) -> Scene | None:
     if usual.min() < max(MIN_PRINCIPAL_POINT_PX, MIN_SHIFT_IN_SCATTERS * scatter):
         return None
 
-    # Photos that had one camera have the same f and k to the last digit, and together fix its principal point best.
-    _, lens_of = np.unique([camera.params for camera in scene.cameras], axis=0, return_inverse=True)
-    for members in np.split(np.argsort(lens_of), np.bincount(lens_of).cumsum()[:-1]):
+    for members in _sharing_a_camera(scene, centres, SAME_CENTRE_IN_SCATTERS * scatter):
         rows = np.concatenate([rows_of[photo] for photo in members])
-        shared = np.median(shifts[rows], axis=0) if len(rows) else usual
-        centres[members[~(np.hypot(*(centres[members] - shared).T) > SAME_CENTRE_IN_SCATTERS * scatter)]] = shared
+        centres[members] = np.median(shifts[rows], axis=0) if len(rows) else usual
     cameras = []
     for camera, centre, rows in zip(scene.cameras, centres, rows_of, strict=True):
         size = np.maximum((2 * centre).round(), pixels[rows].max(axis=0, initial=1).round().clip(max=_FAR_PX))
         cameras.append(Camera(camera.model, size[0], size[1], [camera.params[0], *centre, camera.params[3]]))
     return replace(scene, cameras=cameras, pixels=pixels)
+
+
+def _sharing_a_camera(scene: Scene, centres: Floats, tolerance_px: float) -> Iterator[list[int]]:
+    """Such photos have the same f and k to the last digit, and together fix the principal point better than each."""
+    with_lens: dict[Camera, list[int]] = {}
+    for photo in np.argsort(-scene.observations_per_photo, kind="stable").tolist():
+        with_lens.setdefault(scene.cameras[photo], []).append(photo)
+    for photos in map(np.array, with_lens.values()):
+        while len(photos):
+            is_apart = np.hypot(*(centres[photos] - centres[photos[0]]).T) > tolerance_px
+            yield photos[~is_apart].tolist()
+            photos = photos[is_apart]
 
 
 def write_nvm(scene: Scene, path: Path) -> None:

@@ -13,7 +13,7 @@ from tiepoint.formats.bal import read_bal, write_bal
 from tiepoint.formats.bundler import list_beside, read_bundler, write_bundler
 from tiepoint.formats.colmap import MODEL_FILES
 from tiepoint.formats.colmap.folder import find_model, read_colmap, write_colmap
-from tiepoint.formats.cursors import COMPRESSORS
+from tiepoint.formats.cursors import COMPRESSORS, in_any_case
 from tiepoint.formats.numbers import read_text
 from tiepoint.formats.nvm import read_nvm, write_nvm
 from tiepoint.formats.ply import write_ply
@@ -70,7 +70,7 @@ def files_read(path: Path) -> list[Path]:
 def files_written(path: Path, format: str | None = None) -> list[Path]:
     """Those that `write_scene` may replace or remove. Not all need exist."""
     if (format := format_of(path, format)).startswith("colmap"):
-        return [path / name for name in sorted(MODEL_FILES)]
+        return [in_any_case(path / name) for name in sorted(MODEL_FILES)]
     return [path, list_beside(path)] if format == "bundler" else [path]
 
 
@@ -84,7 +84,7 @@ def format_of(path: Path, format: str | None = None) -> str:
     suffix = (path.with_suffix("") if packed else path).suffix.lower()
     if path.is_dir() or not (packed or re.fullmatch(r"\.[a-z]{2,4}", suffix)):
         return "colmap"
-    if path.name in MODEL_FILES and suffix != ".ply":
+    if _is_part_of_a_model(path):
         raise InputError(f"{path} is one file of a COLMAP model. Give the folder instead.")
     if suffix and suffix not in _FORMAT_OF_SUFFIX:
         raise InputError(f"No format ends in {suffix}. Use a folder (COLMAP) or one of {', '.join(_FORMAT_OF_SUFFIX)}.")
@@ -94,7 +94,11 @@ def format_of(path: Path, format: str | None = None) -> str:
 def _colmap_folder(path: Path) -> Path | None:
     if path.is_dir():
         return path
-    return path.parent if path.name in MODEL_FILES and path.suffix != ".ply" and path.exists() else None
+    return path.parent if _is_part_of_a_model(path) and path.exists() else None
+
+
+def _is_part_of_a_model(path: Path) -> bool:
+    return path.name.lower() in map(str.lower, MODEL_FILES) and path.suffix.lower() != ".ply"
 
 
 def _reader_of(text: bytes, path: Path) -> Callable[[bytes, Path], Scene]:

@@ -10,7 +10,7 @@ import numpy as np
 from tiepoint.arrays import Bytes, Integers
 from tiepoint.errors import InputError
 from tiepoint.formats.colmap.model import KEYPOINT, MODEL_NAMES, PHOTO, POINT, Model
-from tiepoint.formats.cursors import BinaryCursor
+from tiepoint.formats.cursors import BinaryCursor, in_any_case
 from tiepoint.geometry.camera import PARAM_NAMES, Camera
 from tiepoint.jit import inlined, kernel
 
@@ -18,9 +18,9 @@ _POINT_BYTES, _ELEMENT_BYTES = POINT.itemsize, 8
 
 
 def read_binary(folder: Path) -> Model:
-    camera_ids, cameras = _read_cameras(BinaryCursor(folder / "cameras.bin"))
-    photos, names, keypoints = _read_photos(BinaryCursor(folder / "images.bin"))
-    points, tracks = _read_points(BinaryCursor(folder / "points3D.bin"))
+    camera_ids, cameras = _read_cameras(BinaryCursor(in_any_case(folder / "cameras.bin")))
+    photos, names, keypoints = _read_photos(BinaryCursor(in_any_case(folder / "images.bin")))
+    points, tracks = _read_points(BinaryCursor(in_any_case(folder / "points3D.bin")))
     return Model(camera_ids, cameras, photos, names, keypoints, points, tracks)
 
 

@@ -14,6 +14,7 @@ from tiepoint.formats.colmap.binary import binary_files, read_binary
 from tiepoint.formats.colmap.frames import posed_by_frames
 from tiepoint.formats.colmap.model import model_from_scene, scene_from_model
 from tiepoint.formats.colmap.text import read_text_model, text_files
+from tiepoint.formats.cursors import in_any_case
 from tiepoint.parallel import run
 from tiepoint.scene.scene import Scene
 
@@ -24,7 +25,7 @@ def find_model(folder: Path) -> tuple[Path, str]:
     """The folder that holds the model's files, and their suffix. As COLMAP does, binary files are preferred to text."""
     for place in folder, folder / "sparse/0", folder / "sparse", folder / "0":
         for suffix in _READERS:
-            if (place / f"cameras{suffix}").exists():
+            if in_any_case(place / f"cameras{suffix}").exists():
                 return place, suffix
     raise InputError(f"{folder} holds no COLMAP model: there is no cameras.bin or cameras.txt in it or in sparse/0.")
 
@@ -44,7 +45,7 @@ def write_colmap(scene: Scene, folder: Path, *, as_text: bool = False) -> None:
         paths = {name: drafts.enter_context(replacing(folder / name)) for name in files}
         run(lambda name: _write_through(paths[name], files[name]), files)
         for old in MODEL_FILES:  # all of them, so that a kill among the renames cannot mix two models
-            (folder / old).unlink(missing_ok=True)
+            in_any_case(folder / old).unlink(missing_ok=True)
 
 
 def _write_through(path: Path, pieces: Iterable[Any]) -> None:

@@ -12,7 +12,7 @@ from tiepoint.arrays import Floats
 from tiepoint.errors import InputError
 from tiepoint.formats.colmap.model import poses_from_records
 from tiepoint.formats.colmap.text import filled_lines
-from tiepoint.formats.cursors import BinaryCursor
+from tiepoint.formats.cursors import BinaryCursor, in_any_case
 from tiepoint.formats.numbers import Numbers
 from tiepoint.geometry.pose import composed
 from tiepoint.scene.scene import Scene
@@ -37,7 +37,7 @@ class _Line:
 
 
 def posed_by_frames(scene: Scene, folder: Path, suffix: str) -> Scene:
-    rigs_file, frames_file = folder / f"rigs{suffix}", folder / f"frames{suffix}"
+    rigs_file, frames_file = (in_any_case(folder / f"{stem}{suffix}") for stem in ("rigs", "frames"))
     if not frames_file.exists():
         return scene
     rigs = dict(map(_read_rig, _records(rigs_file)))
@@ -67,7 +67,7 @@ def posed_by_frames(scene: Scene, folder: Path, suffix: str) -> Scene:
 
 
 def _records(path: Path) -> Iterator[BinaryCursor | _Line]:
-    if path.suffix == ".txt":
+    if path.suffix.lower() == ".txt":
         yield from (_Line(path, number, line) for number, line in filled_lines(path))
         return
     file = BinaryCursor(path)

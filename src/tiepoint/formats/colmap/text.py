@@ -9,6 +9,7 @@ import numpy as np
 from tiepoint.arrays import Integers
 from tiepoint.errors import InputError
 from tiepoint.formats.colmap.model import ID_LIMIT, KEYPOINT, NO_POINT, PHOTO, POINT, Model
+from tiepoint.formats.cursors import in_any_case
 from tiepoint.formats.numbers import (
     END_OF_LINE,
     MAX_WHOLE,
@@ -23,12 +24,13 @@ from tiepoint.formats.numbers import (
 from tiepoint.geometry.camera import Camera
 
 _LINE_MARK = -7e22  # stands for a line break among the numbers: no model holds it, and it is quick to parse
+_FILE_NAME = re.compile(rb"\.[A-Za-z]{2}\w*\s*$")  # by its suffix
 
 
 def read_text_model(folder: Path) -> Model:
-    camera_ids, cameras = _read_cameras(folder / "cameras.txt")
-    photos, names, keypoints = _read_photos(folder / "images.txt")
-    points, tracks = _read_points(folder / "points3D.txt")
+    camera_ids, cameras = _read_cameras(in_any_case(folder / "cameras.txt"))
+    photos, names, keypoints = _read_photos(in_any_case(folder / "images.txt"))
+    points, tracks = _read_points(in_any_case(folder / "points3D.txt"))
     named = np.concatenate([np.empty(0, int), *(each["point"][each["point"] != NO_POINT] for each in keypoints)])
     if len(named) > len(tracks):
         raise InputError(
@@ -71,7 +73,7 @@ def _read_photos(path: Path) -> tuple[np.ndarray, list[str], list[np.ndarray]]:
     keypoints: list[np.ndarray] = []
     expects_keypoints_at = 0
     for number, line in filled_lines(path):
-        if number == expects_keypoints_at or (expects_keypoints_at and not _is_photo(line)):
+        if expects_keypoints_at and not _is_photo(line, follows_photo=number == expects_keypoints_at):
             numbers, expects_keypoints_at = Numbers(line, path, number), 0
             places = numbers.take(-(-len(numbers.values) // 3), 3, "keypoints of three numbers each")
             keypoints[-1] = each = np.empty(len(places), KEYPOINT)
@@ -88,7 +90,10 @@ def _read_photos(path: Path) -> tuple[np.ndarray, list[str], list[np.ndarray]]:
     return np.array(photos, PHOTO), names, keypoints
 
 
-def _is_photo(line: bytes) -> bool:
+def _is_photo(line: bytes, *, follows_photo: bool) -> bool:
+    """In the very next line only a file's name tells, as where a script left out the empty lines of keypoints."""
+    if follows_photo:
+        return _FILE_NAME.search(line[-40:]) is not None
     return len(line.split()) == 10 or re.search(rb"[^\s\d.eE+-]", line) is not None
 
 
