@@ -300,9 +300,7 @@ def test_what_the_colmap_command_converts_is_read(rng, kind, given, made, tmp_pa
 
 SAVED = {
     "doubled line ends": lambda text: text.replace(b"\n", b"\r\r\n"),
-    "indented, with tabs": lambda text: re.sub(
-        rb"(?m)^([\d.e -]{9,})$", lambda line: b"  " + line[1].replace(b" ", b"\t"), text
-    ),
+    "indented, with tabs": lambda text: re.sub(rb"(?<=\.\d)(\d*) (?=[-\d])", rb"\1\t", text).replace(b"\n", b"\n  "),
     "padded": lambda text: b"\xef\xbb\xbf\n" + text.replace(b"\n", b" \r\n") + b"\n \n",
     "unterminated": bytes.rstrip,
 }

@@ -25,7 +25,7 @@ DEGENERATE, UNCALIBRATED, WATERMARK = 1, 3, 7  # among COLMAP's kinds of two-vie
 WGS84, CAMERA_SENSOR = 0, 0  # among its coordinate systems, and its kinds of sensor
 MAX_SIDE_PX, MAX_PARAMETER = 1 << 20, 1e9  # of a camera or a keypoint
 MAX_OUTSIDE_SHARE = 0.25  # of a photo's longest side, by which a keypoint may lie beyond its edge
-MAX_ENTRY = 1e30  # of a fundamental matrix
+MAX_ENTRY = 1e30  # of a fundamental matrix, whose fourth powers must neither overflow nor vanish
 MAX_GPS_SPREAD_DEG, MAX_HEIGHT_M = 0.1, 1e7
 _IDENTITY = np.eye(3).tobytes()
 
@@ -158,7 +158,7 @@ def _fundamental(content: Any) -> Floats:
     """Zeros where it is not to be had, so that it is estimated. hloc stores the identity if it skips verification."""
     if isinstance(content, bytes) and len(content) == len(_IDENTITY) and content != _IDENTITY:
         matrix = np.frombuffer(content).reshape(3, 3)
-        if all(abs(entry) < MAX_ENTRY for entry in matrix.flat):
+        if 1 / MAX_ENTRY < sum(map(abs, matrix.ravel().tolist())) < MAX_ENTRY:
             return matrix.copy()
     return np.zeros((3, 3))
 
