@@ -35,8 +35,8 @@ def sexagesimal(degrees):
     return (*divmod(minutes, 60), seconds)
 
 
-def make_exif(*, orientation=1, gps=None, **tags):
-    """`gps` is longitude, latitude and height; the other tags go by their names."""
+def make_exif(*, orientation=1, gps=None, without=(), **tags):
+    """`gps` is longitude, latitude and height, `without` some of its tags; the other tags go by their names."""
     exif = Image.Exif()
     exif[Base.Orientation] = orientation
     for name, value in tags.items():
@@ -53,13 +53,26 @@ def make_exif(*, orientation=1, gps=None, **tags):
                 GPS.GPSAltitude: abs(height),
             }
         )
+    for tag in without:
+        del exif.get_ifd(IFD.GPSInfo)[tag]
     return exif
 
 
 def add_exif(path, **tags):
     """Put EXIF into a JPEG without touching its pixels."""
-    content, exif = path.read_bytes(), make_exif(**tags).tobytes()
-    path.write_bytes(content[:2] + b"\xff\xe1" + (len(exif) + 2).to_bytes(2) + exif + content[2:])
+    _add_segment(path, make_exif(**tags).tobytes())
+
+
+def add_xmp(path, **properties):
+    """As DJI's drones write it."""
+    attributes = " ".join(f'drone-dji:{name}="{value}"' for name, value in properties.items())
+    packet = f"<x:xmpmeta><rdf:RDF><rdf:Description {attributes}/></rdf:RDF></x:xmpmeta>"
+    _add_segment(path, b"http://ns.adobe.com/xap/1.0/\0" + packet.encode())
+
+
+def _add_segment(path, segment):
+    content = path.read_bytes()
+    path.write_bytes(content[:2] + b"\xff\xe1" + (len(segment) + 2).to_bytes(2) + segment + content[2:])
 
 
 def write_video(path, frames):

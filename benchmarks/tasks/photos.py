@@ -19,6 +19,7 @@ from tiepoint.demo.captures import loop, write_photos
 from tiepoint.demo.renderer import World
 from tiepoint.geometry.geodesy import LocalFrame
 from tiepoint.pipeline.exporting import FORMATS
+from tiepoint.placing.destination import Destination
 from tiepoint.report.page import write_page
 
 SIZES, UNIT = (12, 120), "photos"
@@ -74,7 +75,8 @@ def write_control(path: Path, names: list[str], poses: np.ndarray) -> Path:
     for number, pose in enumerate(poses[:: len(poses) // 6]):
         centre, ray = -pose[:, 3] @ pose[:, :3], np.array([0, 0.2 * (-1) ** number, 1]) @ pose[:, :3]
         point = centre - centre[2] / ray[2] * ray
-        in_cam, place = poses[:, :, :3] @ point + poses[:, :, 3], SITE.to_crs(point[None], CRS)[0]
+        in_cam = poses[:, :, :3] @ point + poses[:, :, 3]
+        place = Destination.of(CRS, SITE, CRS, None).coordinates_of(point[None])[0]
         pixels = CAMERA.project(in_cam)
         is_seen = (abs(in_cam[:, :2]) < 0.4 * in_cam[:, 2:]).all(axis=1)
         lines += [" ".join(map(str, [*place, *pixels[row], names[row], number])) for row in np.flatnonzero(is_seen)]

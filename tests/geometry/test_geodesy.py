@@ -3,7 +3,9 @@ import pyproj
 import pytest
 
 import tiepoint as tp
-from tiepoint.geometry.geodesy import LocalFrame, geodetic_from_crs, reference_system
+from tiepoint.geometry.geodesy import LocalFrame
+from tiepoint.geometry.reference_systems import geodetic_from_crs, reference_system
+from tiepoint.placing.destination import Destination
 
 
 @pytest.mark.parametrize("origin", [(46.8, -92.0, 200), (-33.9, 179.999, -30), (89.9, 10, 0)])
@@ -29,7 +31,8 @@ def test_millimetres_survive_the_way_in_and_out(crs, place, height_m):
     geodetic = geodetic_from_crs(np.array([place], float), crs)
     assert geodetic[0, 2] == pytest.approx(height_m)
     frame = LocalFrame.amid(geodetic + 0.001)
-    np.testing.assert_allclose(frame.to_crs(frame.from_geodetic(geodetic), crs)[0], place, rtol=0, atol=2e-3)
+    back = Destination.of(crs, frame, crs, None).coordinates_of(frame.from_geodetic(geodetic))
+    np.testing.assert_allclose(back[0], place, rtol=0, atol=2e-3)
 
 
 def test_unusable_systems_and_coordinates():

@@ -15,10 +15,14 @@ from tiepoint.mapping.mapper import map_photos
 from tiepoint.mapping.uncertainty import Uncertainty, largest_sigmas
 
 
-def ratios_in_one_experiment(rng, flaw_px, breathing):
+def ratios_in_one_experiment(rng, flaw_px, is_real):
     """Of errors to sigmas: for positions, for points, and for the focal length."""
     points = rng.uniform(-9, 9, (1500, 3)) * [1, 1, 0.5]
-    made = capture(orbit(8, arc_deg=120), points, rng, CAMERA.with_params([850, *rng.normal([500, 375], 1), -0.04]))
+    camera, breathing = CAMERA.with_params([850, *rng.normal([500, 375], 1), -0.04]), 1e-3 * is_real
+    if is_real:  # with a little of every term, as the priors expect
+        params = rng.normal([850, 850, 500, 375, -0.04, 0, 0, 0], [0, 1.7, 10, 10, 0, 0.03, 0.002, 0.002])
+        camera = tp.Camera("OPENCV", camera.width, camera.height, params)
+    made = capture(orbit(8, arc_deg=120), points, rng, camera)
     waves, phases = rng.normal(0, 0.006, (2, 2)), rng.uniform(0, 6, 2)
     for each in made.features:
         each.keypoints[:, :2] += flaw_px * np.sin(each.keypoints[:, :2] @ waves + phases)
@@ -37,14 +41,14 @@ def ratios_in_one_experiment(rng, flaw_px, breathing):
     )
 
 
-@pytest.mark.parametrize(("flaw_px", "breathing", "least_ratio"), [(0, 0, 0.15), (1, 0, 0.15), (1, 1e-3, 0.4)])
-def test_error_bars_cover_the_truth_and_not_much_more(flaw_px, breathing, least_ratio, rng):
-    """A camera whose focal length never changes gets wider bars than it needs: its photos cannot prove that."""
+@pytest.mark.parametrize(("flaw_px", "is_real", "least_ratio"), [(0, False, 0.15), (1, False, 0.15), (1, True, 0.4)])
+def test_error_bars_cover_the_truth_and_not_much_more(flaw_px, is_real, least_ratio, rng):
+    """A camera that is better than real ones gets wider bars than it needs: its photos cannot prove that it is."""
     positions, points, focals = map(
-        np.concatenate, zip(*(ratios_in_one_experiment(rng, flaw_px, breathing) for _ in range(6)), strict=True)
+        np.concatenate, zip(*(ratios_in_one_experiment(rng, flaw_px, is_real) for _ in range(6)), strict=True)
     )
-    for ratios in positions, points:
-        assert least_ratio < np.median(ratios) < 2 and np.mean(ratios < 3) > 0.9
+    for ratios, least in (positions, least_ratio), (points, 0.15):
+        assert least < np.median(ratios) < 2 and np.mean(ratios < 3) > 0.9
     assert np.median(focals) < 2
 
 

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pyproj
 import pytest
-from photographs import GEODETIC_FROM_WORLD, SITE_CRS, add_exif, in_crs, marks_of, position_errors
+from photographs import GEODETIC_FROM_WORLD, SITE_CRS, add_exif, add_xmp, in_crs, marks_of, position_errors
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
@@ -41,7 +41,7 @@ def add_gps(folder, positions):
 
 def control_rows(rng, poses=POSES, camera=CAMERA, targets=TARGETS):
     return [
-        [*place, *(pixel + rng.normal(0, 0.2, 2)), f"{photo:04d}.jpg", f"g{number}"]
+        [*place, *(pixel - 0.5 + rng.normal(0, 0.2, 2)), f"{photo:04d}.jpg", f"g{number}"]
         for number, (target, place) in enumerate(zip(targets, in_crs(targets), strict=True))
         for photo, pixel in marks_of(target, camera, poses)[:4]
     ]
@@ -208,9 +208,9 @@ def test_a_distance_outweighs_gps(flight, tmp_path, rng):
     ("spoil", "options", "message"),
     [
         (lambda rows: [[row[1], row[0], *row[2:]] for row in rows], {}, "east"),
+        (lambda rows: rows, {"crs": "EPSG:27700"}, "far outside"),
         (lambda rows: [[*row[:3], 4 * row[3], *row[4:]] for row in rows], {}, "resized"),
         (lambda rows: [[*row[:5], "other.jpg"] for row in rows], {}, "other.jpg"),
-        (lambda rows: [row for row in rows if row[6] == "g0"], {}, "two marks"),
         (lambda rows: rows, {"check": ["g9"]}, "g9"),
         (lambda rows: rows, {"distances": [("g0", "0001.jpg", 3)]}, "two photos"),
     ],
@@ -219,3 +219,85 @@ def test_unusable_control_is_explained(flown, tmp_path, rng, spoil, options, mes
     gcp = write_control(tmp_path / "gcp.txt", spoil(control_rows(rng)))
     with pytest.raises(tp.Error, match=message):
         tp.reconstruct(flown / "photos", flown / "out", gcp=gcp, **options)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda rows: [row for row in rows if row[6] == "g0"], "It takes two"),
+        (lambda rows: [[*row[:3], 0.5 * row[3], 0.5 * row[4], *row[5:]] for row in rows], "about 0.50 times"),
+        (lambda rows: [[2 * rows[0][0] - row[0], *row[1:]] for row in rows], "upside down"),
+        (lambda rows: [[*rows[7 * int(row[6][1]) % 11][:2], int(row[6][1]), *row[3:]] for row in rows], "shape"),
+    ],
+)
+def test_control_that_fails_does_not_cost_the_model(flown, tmp_path, rng, spoil, message):
+    gcp = write_control(tmp_path / "gcp.txt", spoil(control_rows(rng)))
+    for _ in "fresh", "rerun":
+        with pytest.raises(tp.EstimationError, match=message):
+            tp.reconstruct(flown / "photos", flown / "out", gcp=gcp)
+    result = tp.read_reconstruction(flown / "out")
+    assert result.report["models"][0]["frame"]["unit"] == "arbitrary" and not (flown / "out" / "survey").exists()
+    assert position_errors(result.scene, POSES).mean() < 0.03
+
+
+@pytest.mark.parametrize("origin", [(100, 200, 10), (451_000, 5_632_000, 300)])
+def test_control_in_a_local_grid(flown, tmp_path, rng, origin):
+    rows = [[*(TARGETS[int(row[6][1])] + origin), *row[3:]] for row in control_rows(rng)]
+    result = tp.reconstruct(flown / "photos", flown / "out", gcp=write_control(tmp_path / "gcp.txt", rows, ""))
+    table = np.loadtxt(result.folder / "survey" / "cameras.csv", delimiter=",", skiprows=1, usecols=(1, 2, 3))
+    assert np.linalg.norm(table - origin - centres_of(POSES), axis=1).mean() < 0.4
+    assert result.report["models"][0]["frame"]["origin"] is None and np.abs(result.scene.centres).max() < 5000
+
+
+def test_one_mark_for_each_point_and_no_gps(flown, tmp_path, rng):
+    rows = list({row[6]: row for row in control_rows(rng) if row[6] < "g4"}.values())
+    result = tp.reconstruct(flown / "photos", flown / "out", gcp=write_control(tmp_path / "gcp.txt", rows))
+    assert misses(result).mean() < 0.6 and len(result.report["models"][0]["marks"]) == 4
+
+
+def test_each_unused_mark_has_its_reason_and_rough_ones_are_kept(flown, tmp_path, rng):
+    rows = [[*row[:3], *(row[3:5] + rng.normal(0, 2, 2)), *row[5:]] for row in control_rows(rng)]
+    rows[-1][3] += 40
+    rows += [[*rows[0][:5], "gone.jpg", "g0"], [*rows[0][:3], 4000, 50, "0017.jpg", "g0"]]
+    result = tp.reconstruct(flown / "photos", flown / "out", gcp=write_control(tmp_path / "gcp.txt", rows))
+    assert {mark["photo"]: mark["reason"] for mark in result.report["models"][0]["marks"] if mark["reason"]} == {
+        rows[-3][5]: "on the wrong target",
+        "gone.jpg": "no single photo has this name",
+        "0017.jpg": "outside the photo",
+    }
+
+
+def test_control_that_is_worse_than_stated_widens_the_error_bars(flown, tmp_path, rng):
+    slips = rng.normal(0, 0.7, (7, 3))
+    rows = [[*(row[:3] + slips[int(row[6][1])]), *row[3:]] for row in control_rows(rng)]
+    gcp = write_control(tmp_path / "gcp.txt", rows)
+    result = tp.reconstruct(flown / "photos", flown / "out", gcp=gcp, gcp_accuracy_m=0.01)
+    assert "stated to be good to 0.01 m" in result.report["warnings"][0]
+    assert (misses(result) < [3 * photo["position_sigma"] for photo in result.report["photos"]]).all()
+
+
+def test_a_second_flight_with_other_heights(flight, tmp_path, rng):
+    add_gps(flight, centres_of(POSES) + rng.normal(0, 0.15, (18, 3)) + np.outer(np.arange(18) > 11, (0, 0, -9)))
+    result = tp.reconstruct(flight, tmp_path / "out")
+    assert misses(result).mean() < 0.3 and not flagged(result) and "2 flights" in result.report["warnings"][0]
+
+
+def test_rtk_fixes_count_by_their_own_accuracy(flight, tmp_path, rng):
+    for number, centre in enumerate(centres_of(POSES)):
+        sigma = 0.01 if number % 2 else 1.0
+        longitude, latitude, height = GEODETIC_FROM_WORLD.transform(*rng.normal(centre, sigma))
+        place = {"GpsLatitude": latitude, "GpsLongitude": longitude, "AbsoluteAltitude": height}
+        add_xmp(flight / f"{number:04d}.jpg", **place, RtkStdLon=sigma, RtkStdLat=sigma, RtkStdHgt=sigma)
+    assert misses(tp.reconstruct(flight, tmp_path / "out")).mean() < 0.04
+
+
+def test_fixes_without_hemispheres_give_no_place_unless_control_does(flight, tmp_path, rng):
+    for number, centre in enumerate(centres_of(POSES)):
+        longitude, latitude, height = GEODETIC_FROM_WORLD.transform(*rng.normal(centre, 0.2))
+        add_exif(flight / f"{number:04d}.jpg", gps=(longitude, latitude, height), without=(1, 3))
+    result = tp.reconstruct(flight, tmp_path / "out")
+    frame, centres = result.report["models"][0]["frame"], result.scene.centres
+    assert (frame["unit"], frame["origin"]) == ("m", None) and "hemispheres" in result.report["warnings"][0]
+    assert np.linalg.norm(centres[5] - centres[0]) == pytest.approx(45, rel=0.01)
+    gcp = write_control(tmp_path / "gcp.txt", [row for row in control_rows(rng) if row[6] == "g4"])
+    assert misses(tp.reconstruct(flight, tmp_path / "out", gcp=gcp)).mean() < 0.6

@@ -101,4 +101,6 @@ def _described(model: "ModelFacts") -> str:
     parts = [f"{model['photos']} photos", f"{model['points']:,} points", f"mean error {model['error_px']:.2f} px"]
     if model["frame"]["unit"] == "m":
         parts += ["in metres", *(f"{kind} RMS {rms:.3f} m" for kind, rms in model["rms_m"].items())]
+        if sigma := model.get("point_sigma"):  # small residuals do not vouch for the ground
+            parts.append(f"points ± {sigma:.2g} m")
     return ", ".join(parts)

@@ -3,16 +3,20 @@
 import csv
 import math
 import re
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tiepoint.errors import InputError
 
 _NUMBER = re.compile(r"""(?<![^\s,;"])(?:[-+−]?\d[\d.]*(?:e[-+]?\d+)?|nan)(?![^\s,;"])""", re.IGNORECASE)
-_NAMES_A_SYSTEM = re.compile(r"\+proj|\+init|(epsg|esri|ignf|ogc|urn) ?:|wgs ?84|\w+\[", re.IGNORECASE)
+_NAMES_A_SYSTEM = re.compile(
+    r"\+[a-z_0-9]+(=|\s+\+)|(epsg|esri|ignf|ogc|urn)\W+\w|wgs\W?84|utm\W*\d|\w+\[", re.IGNORECASE
+)
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")  # but not a spreadsheet's #REF! in place of a number
-_FILE_NAME = re.compile(r".*\.[a-z]\w{1,3}", re.IGNORECASE)
+_FILE_NAME_AND_REST = re.compile(r"""(.*?\.[a-z]\w{1,3})["']?(?:\s+(.*))?""", re.IGNORECASE)
 _ROW = "x y z pixel_x pixel_y photo label"
+FIRST_PIXEL_CENTRE = 0.5  # which the file calls 0
 
 
 @dataclass(frozen=True)
@@ -21,15 +25,16 @@ class Mark:
 
     label: str
     position: tuple[float, float, float]  # in the file's system; z may be NaN, or all three
-    pixel: tuple[float, float]
+    pixel: tuple[float, float]  # from the photo's corner
     photo: str
     line: int
 
 
 @dataclass(frozen=True)
 class ControlFile:
-    crs: str | None  # None only where no point has a position
+    crs: str | None  # None for a local grid
     marks: list[Mark]
+    warnings: list[str]
 
 
 def read_control(path: Path) -> ControlFile:
@@ -40,41 +45,68 @@ def read_control(path: Path) -> ControlFile:
         raise InputError(f"Cannot read {path} as UTF-8 text: {getattr(error, 'strerror', None) or error}.") from error
     crs = None
     marks: list[Mark] = []
-    labels: dict[str, str] = {}
     for number, line in enumerate(lines, 1):
-        if not (text := line.strip(' \t\xa0,;"\x1a')) or _COMMENT.match(text):
+        if not (text := line.strip(""" \t\xa0,;"'\x1a""")) or _COMMENT.match(text):
             continue
         if not marks and _NAMES_A_SYSTEM.match(text):
             crs = text
         elif marks or len(_NUMBER.findall(line)) > 3:
             try:
-                marks.append(_mark(_fields(line), number, labels))
-            except ValueError as error:
+                marks.append(_mark(_fields(line), number))
+            except (ValueError, csv.Error) as error:
                 raise InputError(f"{path}, line {number}: expected `{_ROW}`, but {error}.") from error
-    _check(path, crs, marks)
-    return ControlFile(crs, marks)
+    if not marks:
+        raise InputError(f"{path} holds no marks. After its first line, each should read `{_ROW}`.")
+    return ControlFile(crs, *_labelled(marks))
 
 
 def _fields(line: str) -> list[str]:
+    """Five numbers, the photo, and whatever follows. Where separators are mixed, the photo ends with its suffix."""
     for separator in "\t;,":
         fields = [field.strip() for field in next(csv.reader([line.strip()], delimiter=separator))]
         if len(fields) >= 6 and not any(" " in field for field in fields[:5]):
-            return fields
-    words = line.split()
-    last = next((place for place in range(5, len(words)) if _FILE_NAME.fullmatch(words[place].strip('"'))), 5)
-    return [*words[:5], " ".join(words[5 : last + 1]).strip('"'), *words[last + 1 :]]
+            break
+    else:
+        fields = line.split()
+        if _FILE_NAME_AND_REST.fullmatch(rest := " ".join(fields[5:])):
+            fields[5:] = [rest.lstrip("\"'")]
+    if len(fields) > 5 and (match := _FILE_NAME_AND_REST.fullmatch(fields[5])):
+        fields[5:6] = match[1], *(match[2] or "").replace('"', "").split()
+    return fields
 
 
-def _mark(fields: list[str], line: int, labels: dict[str, str]) -> Mark:
-    """Marks without a label belong to one point where their coordinates agree."""
+def _mark(fields: list[str], line: int) -> Mark:
+    """Its label holds all the fields after the photo, parted by tabs."""
     if len(fields) < 6 or not fields[5]:
         raise ValueError("there are too few fields")
     x, y, z, pixel_x, pixel_y = map(_number, fields[:5])
     if math.isnan(pixel_x + pixel_y) or math.isnan(x) != math.isnan(y):
         raise ValueError("a coordinate is missing")
-    label = fields[6] if len(fields) > 6 else ""
-    label = label or labels.setdefault(str((x, y, z)), f"point-{len(labels) + 1}")
-    return Mark(label, (x, y, z), (pixel_x, pixel_y), fields[5], line)
+    pixel = pixel_x + FIRST_PIXEL_CENTRE, pixel_y + FIRST_PIXEL_CENTRE
+    return Mark("\t".join(filter(None, fields[6:])), (x, y, z), pixel, fields[5], line)
+
+
+def _labelled(marks: list[Mark]) -> tuple[list[Mark], list[str]]:
+    """Marks belong to one point where their coordinates agree, as in OpenDroneMap; without any, where their labels do.
+
+    A point is called by the fields after its first labelled mark's photo: as few as tell the points apart.
+    """
+    points = [str(mark.position) if math.isfinite(mark.position[0]) else mark.label for mark in marks]
+    fields: dict[str, list[str]] = {}
+    for point, mark in zip(points, marks, strict=True):
+        fields[point] = fields.get(point) or mark.label.split("\t") * bool(mark.label)
+    count = max((1, 2, 3), key=lambda count: len({tuple(each[:count]) for each in fields.values()}))
+    names = {point: " ".join(each[:count]) for point, each in fields.items()}
+    uses, seen = Counter(names.values()), Counter[str]()
+    warnings = []
+    for number, (point, name) in enumerate(names.items(), 1):
+        seen[name] += 1
+        if not name or (uses[name] > 1 and _NUMBER.fullmatch(fields[point][0])):  # such as an accuracy
+            names[point] = f"point-{number}"
+        elif seen[name] > 1:
+            names[point], line = f"{name} ({seen[name]})", marks[points.index(point)].line
+            warnings.append(f"The control point {name} has another position on line {line}, so that is {names[point]}.")
+    return [replace(mark, label=names[point]) for point, mark in zip(points, marks, strict=True)], warnings[:1]
 
 
 def _number(field: str) -> float:
@@ -82,14 +114,3 @@ def _number(field: str) -> float:
     if math.isinf(value):
         raise ValueError(f"{field} is not finite")
     return value
-
-
-def _check(path: Path, crs: str | None, marks: list[Mark]) -> None:
-    if not marks:
-        raise InputError(f"{path} holds no marks. After its first line, each should read `{_ROW}`.")
-    if crs is None and any(math.isfinite(mark.position[0]) for mark in marks):
-        raise InputError(f"{path} must begin with a coordinate reference system, such as EPSG:32611 or WGS84 UTM 11N.")
-    first_of: dict[str, Mark] = {}
-    for mark in marks:
-        if str((first := first_of.setdefault(mark.label, mark)).position) != str(mark.position):
-            raise InputError(f"{path}: {mark.label} has one position on line {first.line} and another on {mark.line}.")

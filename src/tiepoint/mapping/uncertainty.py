@@ -46,10 +46,17 @@ class Uncertainty:
         calibrations: Sequence[Calibration],
         survey: Sequence[ScenePrior] = (),
         keyframes: Sequence[int] = (),
+        pose_errors: Floats | None = None,
     ) -> "Uncertainty":
-        """`survey` has the measurements that the scene was adjusted to, which name no photos but `keyframes`."""
+        """`survey` has the measurements that the scene was adjusted to, which name no photos but `keyframes`.
+
+        `pose_errors` (photos×6×n) are independent motions, of one sigma each, that those measurements do not show.
+        """
         general, options = generalised(scene, calibrations)
         samples = capture_errors(general, replace(options, priors=[*options.priors, *survey]), keyframes)
+        if pose_errors is not None:
+            signs = np.random.default_rng(1).choice([-1, 1], (pose_errors.shape[2], samples.poses.shape[2]))
+            samples = samples._replace(poses=samples.poses + pose_errors @ signs)
         if not survey:
             samples = samples._replace(poses=after_best_similarity(samples.poses, scene.centres))
         users = np.unique(scene.camera_of_photo, return_index=True)[1]

@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
     from tiepoint.geometry.camera import Camera
+
+EXIF_FOCAL_SIGMA = 0.03  # as a share of the focal length
+# The receiver marked the fix as void; the tags lack their hemispheres; or they hold no position.
+GpsFlaw = Literal["void", "unsigned", "unusable"]
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,11 @@ class Photo:
     camera: "Camera | None" = None  # a calibration that the user gave
     camera_is_fixed: bool = False
     camera_model: str = ""  # one that the user named without its parameters
+    focal_sigma: float = EXIF_FOCAL_SIGMA
+    gps_flaw: GpsFlaw | None = None
+    gps_sigmas_m: tuple[float, float] | None = None  # horizontal and vertical, as an RTK receiver states them
+    vertical: tuple[float, float, float] | None = None  # up in the camera's frame, by a gimbal
+    taken_at_s: float | None = None  # by the camera's clock
 
     @property
     def longest_side(self) -> int:

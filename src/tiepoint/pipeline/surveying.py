@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tiepoint.errors import Error, EstimationError
+from tiepoint.errors import Error, InputError
 from tiepoint.formats.control import read_control
-from tiepoint.geometry.geodesy import reference_system
+from tiepoint.geometry.reference_systems import reference_system
 from tiepoint.mapping.calibration.record import Calibration
 from tiepoint.mapping.mapper import Mapping
 from tiepoint.mapping.reasons import UNDETERMINED
@@ -17,16 +17,17 @@ from tiepoint.photos.photo import Photo
 from tiepoint.pipeline.front_end import Matched
 from tiepoint.pipeline.job import Job
 from tiepoint.pipeline.options import Options
-from tiepoint.placing.georeference import Placement, SurveyedScene, georeference
+from tiepoint.placing.destination import Destination
+from tiepoint.placing.georeference import georeference
+from tiepoint.placing.placement import Placement, SurveyedScene
 from tiepoint.placing.survey import Survey, make_survey
 from tiepoint.report.facts import Model
 from tiepoint.scene.scene import Scene
 
 
 def survey_of(photos: list[Photo], options: Options) -> Survey:
-    if options.crs:
-        reference_system(options.crs)
-    return make_survey(
+    """Refuses at once a --crs that could not be written."""
+    survey = make_survey(
         photos,
         read_control(Path(options.gcp)) if options.gcp else None,
         check=options.check,
@@ -35,6 +36,18 @@ def survey_of(photos: list[Photo], options: Options) -> Survey:
         gps_accuracy_m=options.gps_accuracy_m,
         control_accuracy_m=options.gcp_accuracy_m,
     )
+    if options.crs:
+        reference_system(options.crs)
+        if survey.grid_origin is not None:
+            raise InputError(
+                f"{options.gcp} names no reference system, so its points cannot be taken to {options.crs}."
+            )
+        if survey.frame and survey.control:
+            Destination.of(options.crs, survey.frame, survey.crs, options.gcp_accuracy_m)
+        elif survey.frame and survey.has_hemispheres:
+            stated = np.median([each.gps_sigmas_m[0] if each.gps_sigmas_m else 0 for each in photos])
+            Destination.of(options.crs, survey.frame, None, options.gps_accuracy_m or float(stated))
+    return survey
 
 
 def _placed(
@@ -43,8 +56,8 @@ def _placed(
     placement = georeference(scene, photos, survey, adjustment_options(scene, calibrations))
     job.stopwatch.lap("georeferencing")
     try:
-        marked, priors, keyframes = placement.problem or SurveyedScene(placement.scene, [], [])
-        uncertainty = Uncertainty.of(marked, calibrations, priors, keyframes)
+        marked, priors, keyframes, pose_errors = placement.problem or SurveyedScene(placement.scene, [], [])
+        uncertainty = Uncertainty.of(marked, calibrations, priors, keyframes, pose_errors)
         return placement, replace(uncertainty, point_sigmas=uncertainty.point_sigmas[: len(scene.points)])
     except Error as error:  # a scene too large to invert is still a result
         warnings = [*placement.warnings, f"The model has no error bars. {error}"]
@@ -69,11 +82,6 @@ def placed_models(mapping: Mapping, matched: Matched, survey: Survey, job: Job) 
             scene = scene.select_photos(is_kept).pruned()
         else:
             left_out |= dict.fromkeys(scene.photo_names(), UNDETERMINED)
-    if models and survey.control and not any(model.placement.scaled_by == "control" for model in models):
-        raise EstimationError(
-            "Too few control points were found in the model. It takes two, or one beside GPS, "
-            "each with two marks that agree in registered photos."
-        )
     return sorted(models, key=lambda model: -len(model.rows)), left_out
 
 

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers
-from tiepoint.geometry.geodesy import LocalFrame
 from tiepoint.mapping.uncertainty import Uncertainty
 from tiepoint.photos.photo import Photo
-from tiepoint.placing.georeference import Placement
+from tiepoint.placing.alignment import GUESSED_SIGMA_DEG
+from tiepoint.placing.placement import Placement
+from tiepoint.placing.residuals import NOT_FOUND, WRONG_TARGET
+from tiepoint.placing.survey import OUTSIDE, Survey
 from tiepoint.report.schema import CameraFacts, FrameFacts, MarkFacts, ModelFacts, Origin, PhotoFacts, Residual
 from tiepoint.report.weak_links import weak_links
 
@@ -40,7 +42,7 @@ def left_out_facts(name: str, reason: str | None, keypoints: int) -> PhotoFacts:
 
 
 def describe(
-    model: Model, index: int, photos: Sequence[Photo], edges: Integers, frame: LocalFrame | None, crs: str | None
+    model: Model, index: int, photos: Sequence[Photo], edges: Integers, survey: Survey, crs: str | None
 ) -> tuple[ModelFacts, list[PhotoFacts]]:
     """The facts of a model and of each of its photos. `photos` and their matched `edges` are the whole job's."""
     placement, scene = model.placement, model.placement.scene
@@ -63,32 +65,38 @@ def describe(
         error_counts=np.bincount(np.minimum(errors / bin_px, ERROR_BINS - 1).astype(int)).tolist(),
         cameras=_cameras(model, photos),
         weak_links=weak_links(scene, place[edges[(place[edges] >= 0).all(axis=1)]]),
-        frame=_frame(placement, frame, crs),
+        frame=_frame(placement, survey, crs),
         point_sigma=float(np.median(model.uncertainty.point_sigmas)),
         gauge=model.uncertainty.gauge,
         residuals=residuals,
         rms_m=_rms_by_kind(placement),
         marks=[
-            MarkFacts(label=label, photo=photo, error_px=error_px, flagged=flagged)
-            for label, photo, error_px, flagged in placement.marks
+            MarkFacts(label=label, photo=photo, error_px=error_px, flagged=flagged, reason=reason)
+            for label, photo, error_px, flagged, reason in placement.marks
         ],
     )
     return facts, _photos(model, index, errors)
 
 
-def blunder_warnings(model: ModelFacts) -> list[str]:
+def measurement_warnings(model: ModelFacts) -> list[str]:
     def named(kind: str) -> list[str]:
         rows = [row for row in model["residuals"] if row["flagged"] and row["kind"] == kind]
         return [f"{row['name']} ({np.sqrt(np.nansum(np.array(row['residual_m'], float) ** 2)):.2f} m)" for row in rows]
 
+    def marks(reason: str) -> list[str]:
+        return [f"{each['label']} in {each['photo']}" for each in model["marks"] if each.get("reason") == reason]
+
     blunders = {
         "GPS fixes that are far off": named("gps"),
         "control points whose coordinates or marks are wrong": named("control"),
-        "marks on the wrong target": [
-            f"{each['label']} in {each['photo']}" for each in model["marks"] if each["flagged"]
-        ],
+        "marks on the wrong target": marks(WRONG_TARGET),
+        "marks outside their photos": marks(OUTSIDE),
+        "marks that no other mark of their point agrees with": marks(NOT_FOUND),
     }
-    return [f"Ignored {what}: {listed(names)}." for what, names in blunders.items() if names]
+    warnings = [f"Ignored {what}: {listed(names)}." for what, names in blunders.items() if names]
+    if model["frame"].get("vertical_sigma_deg") == GUESSED_SIGMA_DEG:
+        warnings.append("The photos look sideways from one line, which leaves the vertical a guess: z may not be up.")
+    return warnings
 
 
 def listed(names: list[str]) -> str:
@@ -134,12 +142,19 @@ def _cameras(model: Model, photos: Sequence[Photo]) -> list[CameraFacts]:
     ]
 
 
-def _frame(placement: Placement, frame: LocalFrame | None, crs: str | None) -> FrameFacts:
+def _frame(placement: Placement, survey: Survey, crs: str | None) -> FrameFacts:
     basis = placement.scaled_by
-    if frame is None or basis in (None, "distance"):
-        return FrameFacts(unit="m" if basis else "arbitrary", scaled_by=basis, origin=None, proj=None, crs=None)
-    origin = Origin(latitude_deg=frame.latitude_deg, longitude_deg=frame.longitude_deg, height_m=frame.height_m)
-    return FrameFacts(unit="m", scaled_by=basis, origin=origin, proj=frame.proj, crs=crs or frame.utm)
+    facts = FrameFacts(unit="m" if basis else "arbitrary", scaled_by=basis, origin=None, proj=None, crs=None)
+    facts["accuracy_m"], facts["vertical_sigma_deg"] = placement.accuracy_m, placement.vertical_sigma_deg
+    if placement.is_on_earth and (frame := survey.frame):
+        facts["origin"] = Origin(
+            latitude_deg=frame.latitude_deg, longitude_deg=frame.longitude_deg, height_m=frame.height_m
+        )
+        facts["control_crs"] = survey.crs if basis == "control" else None
+        facts["proj"], facts["crs"] = frame.proj, crs or survey.crs or frame.utm
+    elif basis == "control" and survey.grid_origin is not None:
+        facts["grid_origin"] = survey.grid_origin.tolist()
+    return facts
 
 
 def _rms_by_kind(placement: Placement) -> dict[str, float]:

@@ -1,8 +1,8 @@
 """A picture of a fit: the data, its outliers, the model with its confidence band, and least squares for contrast."""
 
 import contextlib
-import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from tiepoint.estimation.fit import fit
 from tiepoint.estimation.result import Fit
 from tiepoint.files import replacing
 from tiepoint.models import Circle, Line, Plane
+from tiepoint.process import held, ignored_warnings
 
 MAX_DRAWN_ROWS = 20_000
 _COLOURS = ("#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#8c510a")
@@ -31,8 +32,8 @@ def plot_fits(path: Path, fits: Sequence[Fit], data: Sequence[Floats], labels: S
         with contextlib.suppress(Error):
             plain = fit(fits[0].model, *data)
     # Labels are the user's text, not formulas, and may hold letters that the font lacks.
-    with rc_context({"text.parse_math": False, "text.usetex": False}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")
+    plain_text = partial(rc_context, {"text.parse_math": False, "text.usetex": False})
+    with held("Matplotlib's text", plain_text), ignored_warnings(message="Glyph"):
         figure = Figure((11, 5), dpi=110, layout="constrained")
         main, side = figure.subplots(width_ratios=(2, 1), ncols=2)
         _draw_data(main, fits, plain, np.column_stack(data), list(labels), method)

@@ -114,7 +114,9 @@ function drawCalibration(cameras) {
   });
 }
 
-function drawResiduals({ residuals, marks, rms_m }) {
+const blundersFirst = (rows) => rows.slice().sort((a, b) => b.flagged - a.flagged);
+
+function drawResiduals({ residuals, rms_m }) {
   if (!residuals.length) return;
   const rms = Object.entries(rms_m).map(([kind, value]) => `${KINDS[kind]} ${round(value)} m`).join(", ");
   const section = card("GPS, control and distances", `The model minus the measurement. RMS without blunders: ${rms}.`);
@@ -125,14 +127,16 @@ function drawResiduals({ residuals, marks, rms_m }) {
   }));
   const xaxis = { visible: kept.length <= 30, tickvals: [...kept.keys()], ticktext: column(kept, "name").map(plain), automargin: true };
   if (kept.length) plot(section, traces, { showlegend: true, xaxis, yaxis: axis("metres"), height: 220 });
-  const blundersFirst = (rows) => rows.slice().sort((a, b) => b.flagged - a.flagged);
   const verdict = (row) => (row.flagged ? "blunder, not used" : "");
   table(section, ["Name", "Kind", "East, north, up (m)", ""], blundersFirst(residuals).map((row) => [
     row.name, KINDS[row.kind], row.residual_m.map((value) => value?.toFixed(3) ?? "–").join(", "), verdict(row),
   ]));
+}
+
+function drawMarks({ marks }) {
   if (marks.length)
     table(card("Marks", "How far each mark is from where the other marks of its point put it."), ["Point", "Photo", "Error (px)", ""],
-      blundersFirst(marks).map((mark) => [mark.label, mark.photo, mark.error_px?.toFixed(2) ?? "–", verdict(mark)]));
+      blundersFirst(marks).map((mark) => [mark.label, mark.photo, mark.error_px?.toFixed(2) ?? "–", mark.reason ? `not used: ${mark.reason}` : ""]));
 }
 
 function drawModel(model, index) {
@@ -147,14 +151,18 @@ function drawModel(model, index) {
   ]) add(add(figures, "div", label), "b", value);
   if (frame.origin) {
     const { latitude_deg, longitude_deg, height_m } = frame.origin;
-    add(summary, "p", `Axes are east, north and up from ${latitude_deg.toFixed(7)}°, ${longitude_deg.toFixed(7)}°, ${height_m.toFixed(2)} m.`, "note");
+    const inSystem = frame.crs_accuracy_m ? `, and to ${round(frame.crs_accuracy_m, 2)} m in ${frame.crs}` : "";
+    add(summary, "p", `Axes are east, north and up from ${latitude_deg.toFixed(7)}°, ${longitude_deg.toFixed(7)}°, ${height_m.toFixed(2)} m. ` +
+      `The site as a whole is placed to about ${round(frame.accuracy_m, 2)} m${inSystem}.`, "note");
   }
+  if (frame.grid_origin) add(summary, "p", `Axes are those of the control points' grid, from ${frame.grid_origin.join(", ")}.`, "note");
   problems("Weak links", column(model.weak_links, "advice"));
   drawCloud(clouds[index], photos);
   drawErrors(model);
   drawUncertainty(model, photos);
   drawCalibration(model.cameras);
   drawResiduals(model);
+  drawMarks(model);
 }
 
 function drawMatches() {

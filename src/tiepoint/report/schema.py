@@ -52,6 +52,7 @@ class MarkFacts(TypedDict):
     photo: str
     error_px: float | None
     flagged: bool
+    reason: NotRequired[str | None]  # why it was not used
 
 
 class Origin(TypedDict):
@@ -68,6 +69,11 @@ class FrameFacts(TypedDict):
     origin: Origin | None  # on WGS 84
     proj: str | None  # the PROJ pipeline from longitude, latitude and height to the model
     crs: str | None  # what a survey export uses unless told otherwise
+    control_crs: NotRequired[str | None]
+    grid_origin: NotRequired[list[float] | None]  # the model's, in the control points' local grid
+    accuracy_m: NotRequired[float | None]  # of the GPS or control as a whole, horizontally
+    crs_accuracy_m: NotRequired[float]  # the same in OUT/survey, with the transformation's
+    vertical_sigma_deg: NotRequired[float | None]  # how far z may be from up, where only the photos tell
 
 
 class ModelFacts(TypedDict):
@@ -91,6 +97,7 @@ class ModelFacts(TypedDict):
 class Report(TypedDict):
     format_version: int
     failure: str | None  # why there is no model
+    control_failure: NotRequired[str]  # why the control points placed none
     warnings: list[str]
     photo_folder: str | None  # absolute, or relative to the output folder
     mask_folder: str | None

@@ -10,12 +10,12 @@ import numpy as np
 from tiepoint.arrays import Integers
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.lens import FX, FY, K1
-from tiepoint.photos.photo import Photo
+from tiepoint.photos.photo import EXIF_FOCAL_SIGMA, Photo
 
 FOCAL_LENGTH, PRINCIPAL_POINT, DISTORTION = "focal_length", "principal_point", "distortion"
 
 # Priors keep what a capture cannot determine near what is usual.
-FOCAL_SIGMA, HINTED_FOCAL_SIGMA = 0.3, 0.03  # as shares of the focal length
+FOCAL_SIGMA = 0.3  # as a share of the focal length
 FIXED_CAMERA_TRUST = 30.0  # which leaves a tenth of a percent of the focal length, as a chessboard does
 ASPECT_SIGMA = 0.002  # with long tails, for frames that were stretched
 WRONG_HINT_SHARE = 0.1  # a hint further than this from the estimate loses its pull
@@ -33,11 +33,12 @@ class Calibration:
     varying: frozenset[str] = frozenset()  # the free terms that each photo has for itself
     keeps_model: bool = False  # the user named it
     trust: float = 1.0  # by which the priors' sigmas are divided
+    hint_sigma: float = EXIF_FOCAL_SIGMA
 
     @classmethod
     def of(cls, photo: Photo, start: Camera) -> "Calibration":
         if photo.camera is None:
-            return cls(start, photo.focal_length, keeps_model=bool(photo.camera_model))
+            return cls(start, photo.focal_length, keeps_model=bool(photo.camera_model), hint_sigma=photo.focal_sigma)
         given = cls(photo.camera, photo.camera.focal_length, keeps_model=True)
         return replace(given, free=frozenset()) if photo.camera_is_fixed else given
 
@@ -46,7 +47,7 @@ class Calibration:
         focal = camera.focal_length, FOCAL_SIGMA * camera.focal_length
         if (hint := self.focal_hint) and FOCAL_LENGTH not in self.varying:
             doubt = 1 + (math.log(camera.focal_length / hint) / WRONG_HINT_SHARE) ** 2
-            sigma = HINTED_FOCAL_SIGMA * hint * doubt / math.sqrt(hint_weight)
+            sigma = self.hint_sigma * hint * doubt / math.sqrt(hint_weight)
             focal = (hint, sigma) if sigma < focal[1] else focal
         centre_share = VARYING_CENTRE_SIGMA if PRINCIPAL_POINT in self.varying else CENTRE_SIGMA
         sigmas = DISTORTION_SIGMAS | dict.fromkeys(("cx", "cy"), centre_share * max(camera.width, camera.height))
