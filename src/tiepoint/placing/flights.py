@@ -21,7 +21,7 @@ MAX_PAUSE_S = 120.0  # a change of battery takes longer
 MAX_CORRECTED_SIGMA_M = 0.3  # fixes as good as this have a base station's corrections, and no offset of their own
 OFFSET_SIGMAS_M = USUAL_GPS_ACCURACY_M * np.array([1, 1, 10])  # of an uncorrected receiver
 UNKNOWN_OFFSET_M = 1e3
-JUMP_SIGMAS, LEAST_STEP_SIGMAS_M = 4.0, (0.75, 0.75, 0.25)  # a late shutter moves fixes by a metre at each turn
+JUMP_SIGMAS, LEAST_STEP_SIGMAS_M = 5.0, (0.6, 0.6, 0.2)  # a late shutter moves fixes by a metre at each turn
 MAX_JUMPS = 200  # along each axis
 
 
