@@ -6,6 +6,7 @@ pass, with the cache's tests, before the cap on its version is raised.
 
 import math
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 import numba
@@ -152,3 +153,12 @@ def test_a_call_by_address_passes_on_results_and_errors():
     assert by_address(address, np.array([2.5])) == 2.5
     with pytest.raises(IndexError, match="no values"):
         by_address(address, np.empty(0))
+
+
+def test_no_other_package_passes_a_private_option():
+    """`make lint` keeps private imports out of them."""
+    package = Path(linking.__file__).parents[1]
+    users = {
+        path.parent.name for path in package.rglob("*.py") if re.search(rb"\b_nrt\b|pipeline_class", path.read_bytes())
+    }
+    assert users == {"jit"}
