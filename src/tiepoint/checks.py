@@ -1,5 +1,6 @@
 """Checks of a caller's arguments, which return them in the one form that the code inside expects."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,47 @@ from tiepoint.errors import InputError
 Seed = Any  # a whole number, a NumPy generator, or None for a fresh one
 
 
-def as_numbers(values: ArrayLike, name: str) -> Floats:
-    """As float64, with NaN for what is missing or masked."""
+def as_numbers(values: ArrayLike, name: str, time_unit: str | None = None) -> Floats:
+    """As float64, with NaN for what is missing or masked. Times count from 1970 in `time_unit`, or in their own."""
     if type(values) is np.ndarray and values.dtype == np.float64:
         return values
     try:
-        if np.iscomplexobj(values):
-            raise TypeError("they are complex")
-        if hasattr(values, "to_numpy") and hasattr(values, "isna"):
-            return values.to_numpy(float, na_value=np.nan)
-        return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else np.asarray(values, float)
-    except (TypeError, ValueError) as error:
+        if getattr(values, "ndim", 0) == 2 and hasattr(values, "items"):  # a DataFrame's columns have their own types
+            return np.column_stack([_as_floats(column, time_unit) for _, column in values.items()])
+        return _as_floats(values, time_unit)
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be an array of real numbers: {error}.") from error
+
+
+def _as_floats(values: Any, time_unit: str | None) -> Floats:
+    if np.ma.isMaskedArray(values):
+        return np.where(np.ma.getmaskarray(values), np.nan, _as_floats(values.data, time_unit))
+    array = _as_array(values)
+    if array.dtype.kind == "c":
+        raise TypeError("they are complex")
+    if array.dtype.kind in "mM":
+        unit = np.datetime_data(array.dtype)[0]
+        return (array - np.zeros((), array.dtype)) / np.timedelta64(1, time_unit or unit)  # type: ignore[call-overload]
+    if array.dtype == object and (pandas := sys.modules.get("pandas")):
+        array = np.where(pandas.isna(array), np.nan, array)
+    return np.asarray(array, float)
+
+
+def _as_array(values: Any) -> Any:
+    """Dates in a time zone would otherwise become objects."""
+    dtype = getattr(values, "dtype", None)
+    return np.asarray(values, f"M8[{values.dtype.unit}]" if getattr(dtype, "tz", None) else None)
+
+
+def time_unit_of(values: Any) -> str | None:
+    """That of an array of dates or durations, or of the first such column of a DataFrame."""
+    if type(values) is np.ndarray and values.dtype.kind == "f":
+        return None
+    is_frame = getattr(values, "ndim", 0) == 2 and hasattr(values, "items")
+    for column in (each for _, each in values.items()) if is_frame else [values]:
+        if (dtype := _as_array(column[:1] if isinstance(column, list) else column).dtype).kind in "mM":
+            return np.datetime_data(dtype)[0]
+    return None
 
 
 def as_rows(values: ArrayLike, name: str) -> Floats:

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from fitting_data import CASES, EXAMPLE_X, EXAMPLE_Y
 from scipy.optimize import least_squares, linprog
@@ -198,3 +199,33 @@ def test_least_squares_serves_a_curve_that_needs_all_of_x(rng, rows):
     ):
         fit = tp.fit(tp.models.Curve(curve, [1, 1]), x, curve(x, [3, 0.7]))
         np.testing.assert_allclose(fit.params, [3, 0.7], rtol=1e-7)
+
+
+def test_missing_values_of_any_type_are_missing_rows():
+    days, y = np.arange(20), 0.5 * np.arange(20) + 1
+    dates = np.datetime64("1970-01-01") + days
+    holed = np.where(days == 7, np.datetime64("NaT"), dates)
+    seconds = pd.Series(holed.astype("M8[s]"))
+    for x, per_day in [
+        (holed, 1),
+        (list(holed), 1),
+        (holed - dates[0], 1),
+        (np.ma.array(dates, mask=days == 7), 1),
+        (seconds, 86400),
+        (seconds.to_frame(), 86400),
+        (pd.DatetimeIndex(seconds), 86400),
+        (seconds.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"), 86400),
+        (seconds - seconds[0], 86400),
+        (pd.Series(days, dtype="Int64").mask(days == 7), 1),
+        *(([gap if day == 7 else day for day in days], 1) for gap in (None, pd.NA, pd.NaT)),
+    ]:
+        fit = tp.fit(Linear(), x, y)
+        assert (fit.missing_rows, fit.inliers[7]) == (1, False)
+        np.testing.assert_allclose(fit.params, [0.5 / per_day, 1])
+    assert tp.fit(Linear(), pd.DataFrame({"date": seconds, "square": days**2}), y).missing_rows == 1
+
+
+def test_dates_in_another_unit_are_predicted_rightly():
+    fit = tp.fit(Linear(), np.datetime64("2026-01-01") + np.arange(9), np.arange(9))
+    assert fit.predict(np.datetime64("2026-01-03T12")) == pytest.approx(2.5)
+    assert fit.predict(pd.to_datetime(["2026-01-05"])) == pytest.approx([4])

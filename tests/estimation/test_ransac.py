@@ -3,7 +3,7 @@ import pytest
 from fitting_data import CASES
 
 import tiepoint as tp
-from tiepoint.models import Circle, Homography, Line, Linear, Plane
+from tiepoint.models import Circle, Homography, Line, Linear, Plane, Polynomial
 
 
 @pytest.mark.parametrize("share", [0.01, 0.5, 0.8])
@@ -173,3 +173,30 @@ def test_many_terms(rng):
 def test_three_collinear_points_of_four_are_stated():
     points = [[0, 0], [1, 0], [2, 0], [0, 1]]
     assert "does not determine" in tp.ransac(Homography(), points, points).ambiguity
+
+
+@pytest.mark.parametrize("count", [25, 300, 20_000])
+@pytest.mark.parametrize(("level", "noise", "run"), [(5, 0.1, 10), (0, 0.1, 10), (21, 2, 1), (-3e-9, 1e-10, 1e3)])
+def test_a_level_line_without_outliers_is_least_squares(rng, count, level, noise, run):
+    x, y = rng.uniform(0, run, (count, 2)), rng.normal(level, noise, count)
+    for model, inputs in (Linear(), x[:, 0]), (Linear(), x), (Polynomial(0), x[:, 0]), (Polynomial(2), x[:, 0]):
+        fit, plain = tp.ransac(model, inputs, y), tp.fit(model, inputs, y)
+        assert fit.inliers.mean() > 0.9
+        assert (np.abs(fit.params - plain.params) < 1.5 * plain.standard_errors).all()
+
+
+def test_other_level_data(rng):
+    x = np.linspace(0, 1, 200)
+    assert tp.ransac(Linear(), x, rng.normal(0, 1, 200)).inliers.mean() > 0.98
+    assert tp.ransac(Linear(), 100 * x, rng.uniform(4.9, 5.1, 200)).inliers.all()
+    assert tp.ransac(Linear(), *rng.normal(0, 1, (2, 200)), sigma=1).inliers.mean() > 0.98
+    assert tp.ransac(CASES["custom-interpreted"](rng, 2).model, x, rng.normal(5, 0.1, 200)).inliers.mean() > 0.98
+    np.testing.assert_allclose(tp.ransac(Linear(), x, np.full(200, 5)).params, [0, 5], atol=1e-12)
+    for origin, size in (0, [1000, 1]), (6.4e6, 1000):
+        with pytest.raises(tp.EstimationError):
+            tp.ransac(Linear(), *(origin + size * rng.random((200, 2))).T)
+
+
+def test_a_level_line_is_never_refused(rng):
+    found = tp.ransac_batch(Linear(), [(rng.uniform(0, 10, 50), rng.normal(5, 0.1, 50)) for _ in range(200)])
+    assert min(fit.inliers.mean() for fit in found) > 0.8

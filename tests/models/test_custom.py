@@ -1,3 +1,6 @@
+from types import ModuleType
+
+import numba
 import numpy as np
 import pytest
 from fitting_data import CASES, line_residual, solve_line
@@ -64,3 +67,35 @@ def test_a_users_own_error_reaches_them(rng):
         tp.ransac(Custom(solve, line_residual, 2, jit=False), rng.random(50), rng.random(50), threshold=0.01)
     with pytest.raises(tp.InputError, match="for each"):
         tp.ransac(Custom(solve_line, lambda *_: 0.0, 2), rng.random(50), rng.random(50))
+
+
+def test_a_solver_sees_a_setting_and_an_array_change(rng):
+    settings, limit = ModuleType("settings"), np.array([0.0])
+
+    def solve(points):
+        return points[0] if settings.sign * (points[0, 0] - limit[0]) > 0 else None
+
+    model, points = Custom(solve, lambda at, points: points - at, 1), rng.normal([-4, 2, 2, 6] * 30, 0.01)[:, None]
+    for settings.sign, limit[0], expected in (1.0, 0, 2), (-1.0, 0, -4), (1.0, 3, 6):
+        fit = tp.ransac(model, points, threshold=0.1)
+        assert fit.model.is_compiled
+        assert fit.params == pytest.approx([expected], abs=0.01)
+
+
+def test_error_bars_belong_to_the_function_as_it_was(rng):
+    x, power = rng.uniform(1, 5, 50), 2
+    y = rng.normal(x**2, 0.1)
+    fit = tp.fit(tp.models.Curve(lambda x, p: p[0] * x**power, [1]), x, y)
+    power = 3
+    assert fit.standard_errors == pytest.approx([0.1 / np.linalg.norm(x**2)], rel=0.25)
+
+
+@pytest.mark.parametrize("compiled_by_user", [False, True])
+def test_an_index_out_of_range_raises(rng, compiled_by_user):
+    table, points = np.zeros(5), rng.normal(3, 0.1, (2002, 1))
+    points[1001] = 1e9
+    look_up = numba.njit(lambda values: table[values.astype(np.int64)])
+    residual = numba.njit(lambda at, points: points[:, 0] - at[0] - look_up(points[:, 0])) if compiled_by_user else None
+    model = Custom(lambda points: points[0], residual or (lambda at, p: p[:, 0] - at[0] - table[int(p.max())]), 1)
+    with pytest.raises(IndexError):
+        tp.ransac(model, points, threshold=0.5)

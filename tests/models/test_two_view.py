@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from fitting_data import PINHOLE, Case, cloud, fundamental_of, motion, turn, views
+from fitting_data import CASES, PINHOLE, Case, cloud, fundamental_of, motion, turn, views
 
 import tiepoint as tp
 
@@ -71,3 +71,13 @@ def test_residuals_are_sampson_distances(rng):
         line2, line1 = first @ to_matrix(fit.params).T, second @ to_matrix(fit.params)
         sampson = np.abs((second * line2).sum(axis=1)) / np.sqrt((line1**2 + line2**2)[:, :2].sum(axis=1))
         np.testing.assert_allclose(fit.residuals, sampson, atol=1e-8)
+
+
+@pytest.mark.parametrize("name", ["fundamental", "relative"])
+def test_intervals_allow_for_wrong_matches_that_pass(rng, name):
+    covered = []
+    for _ in range(600):
+        case = CASES[name](rng, 300).spoilt(rng, outliers=0.4)
+        fit = tp.ransac(case.model, rng.normal(case.a, 0.3), case.b, threshold=1.2)
+        covered.append(np.abs(case.model.difference(fit.params, case.truth)) <= fit.margin() * fit.standard_errors)
+    assert 0.935 < np.mean(covered) < 0.975

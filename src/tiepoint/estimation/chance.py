@@ -13,7 +13,7 @@ from tiepoint.jit import kernel
 
 MIN_EVIDENCE = math.log(100)  # chance would give such a consensus in one data set of a hundred
 _MISMATCHES = (128, 1024, 8192)  # a few trials settle most cases
-_CLEAR_MAJORITY, _NEARLY_ALL = 0.6, 0.8
+_CLEAR_MAJORITY, NEARLY_ALL = 0.6, 0.8
 _NARROWEST, _WIDEST = 0.25, 16.0  # the surroundings that a consensus is compared with, in spreads of the data
 _SURVEYED_ROWS = 2048
 _UNEVENNESS = 1.4  # how much denser formless data may be at the model than around it
@@ -35,7 +35,7 @@ def beats_chance(problem: Problem, params: Floats, distances: Floats, threshold:
         return True
     if _evidence_of_contrast(problem, distances, inliers, threshold) > MIN_EVIDENCE:
         return True
-    is_plain_regression = problem.model.is_regression and inliers >= _NEARLY_ALL * problem.count
+    is_plain_regression = problem.model.is_regression and inliers >= NEARLY_ALL * problem.count
     return is_plain_regression and _evidence_of_trend(problem, distances, threshold) > MIN_EVIDENCE
 
 

@@ -152,8 +152,9 @@ def _lowest(problem: Problem, starts: list[Floats], loss: Loss, belief: Belief |
     params, descent = min(descents, key=lambda each: (math.isnan(cost := each[1].summary.final_cost), cost))
     if not descent.is_firm and belief is None:
         problem.check_spans()
-    is_unfinished = loss.code == SQUARED and descent.summary.stop == ITERATION_LIMIT
-    if is_unfinished or not descent.summary.final_cost < NO_CUTOFF**1.9:
+    cost, is_stopped = descent.summary.final_cost, loss.code == SQUARED and descent.summary.stop == ITERATION_LIMIT
+    # Exact data has a cost that may fall without end, far below what rounding explains.
+    if (is_stopped and cost > problem.resolution**2) or not cost < NO_CUTOFF**1.9:
         raise EstimationError(f"The {problem.model.name} did not converge. Try a start nearer the answer, or a prior.")
     return params, descent
 

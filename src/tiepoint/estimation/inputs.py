@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Floats
-from tiepoint.checks import as_numbers, as_rows
+from tiepoint.checks import as_numbers, as_rows, time_unit_of
 from tiepoint.errors import EstimationError, InputError
 from tiepoint.estimation.model import Model
 from tiepoint.estimation.problem import Problem
@@ -49,7 +49,7 @@ def make_problem(
         first, second = first[usable], second[usable]
     if sigmas is not None:
         data[-1, :count] /= sigmas
-    return Problem(model, compiled, data, count, widths, first.shape[1], frame, usable, sigmas)
+    return Problem(model, compiled, data, count, widths, first.shape[1], frame, usable, sigmas, time_unit_of(a))
 
 
 def _checked_inputs(model: Model, a: ArrayLike, b: ArrayLike | None) -> tuple[Model, Floats, Floats]:

@@ -38,6 +38,7 @@ class Problem:
     frame: Floats
     usable: Mask | None  # None where all rows are
     sigma: Floats | None
+    time_unit: str | None = None  # in which the first input counts, if it holds dates or durations
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restored, ({each.name: getattr(self, each.name) for each in fields(self) if each.name != "compiled"},)

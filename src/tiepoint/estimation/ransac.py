@@ -1,26 +1,33 @@
 """`ransac`: the model that most of the data agrees on."""
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Floats
 from tiepoint.checks import Seed, as_numbers, at_least, positive, seed_from
-from tiepoint.errors import EstimationError, InputError
+from tiepoint.errors import Error, EstimationError, InputError
 from tiepoint.estimation.chance import beats_chance, is_testable
 from tiepoint.estimation.consensus import Search
 from tiepoint.estimation.exploration import explore
 from tiepoint.estimation.inputs import make_problem
+from tiepoint.estimation.level import has_response, is_level
 from tiepoint.estimation.model import Model
 from tiepoint.estimation.polish import final_loss, polish
 from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.result import Fit, Solution, residuals_for_caller
 from tiepoint.estimation.starts import first_guess, judge_freedom, judge_minimal, least_squares_start
-from tiepoint.estimation.unknown_scale import search_at_any_scale
+from tiepoint.estimation.unknown_scale import search_at_any_scale, widest_threshold
 
 CONFIDENCE = 0.999
 _POLISHABLE_SHARE = 0.7  # of `min_inliers`: polishing will not lift a smaller consensus that far
+
+
+class _NoConsensusError(EstimationError):
+    """Too few rows agree, as opposed to rows that cannot determine the model."""
 
 
 def ransac(
@@ -89,12 +96,39 @@ def usable_scores(problem: Problem, scores: ArrayLike | None) -> Floats | None:
     return values if problem.usable is None else values[problem.usable]
 
 
-def find_consensus(problem: Problem, scores: Floats | None, options: Search) -> Fit:
-    model, is_given = problem.model, not math.isnan(options.threshold)
+def find_consensus(problem: Problem, scores: Floats | None, options: Search, *, is_remainder: bool = False) -> Fit:
+    """The rows that other structures left over, `is_remainder`, must stand out among themselves."""
+    is_given = not math.isnan(options.threshold)
     if options.min_inliers > problem.count:
         raise EstimationError(f"No consensus: min_inliers is {options.min_inliers}, with {problem.count} usable rows.")
     params, options, iterations = _search(problem, scores, options)
-    threshold = options.threshold
+    may_be_level = not (is_given or is_remainder) and has_response(problem)
+
+    def is_sound(params: Floats, distances: Floats, threshold: float) -> bool:
+        stands_out = beats_chance(problem, params, distances, threshold, is_given=is_given)
+        return stands_out or (may_be_level and is_level(problem, distances <= threshold, threshold))
+
+    try:
+        return _concluded(problem, params, options, iterations, is_sound)
+    except _NoConsensusError as refusal:
+        if may_be_level:  # the search may have settled on a narrow band that chance put within the noise
+            with suppress(Error):
+                params = least_squares_start(problem)
+                options = options._replace(threshold=widest_threshold(problem, params))
+                return _concluded(problem, params, options, iterations, is_sound)
+        advice = "Check the threshold." if is_given else "If the noise is known, give a threshold."
+        raise EstimationError(f"{refusal} {advice}") from None
+
+
+def _concluded(
+    problem: Problem,
+    params: Floats,
+    options: Search,
+    iterations: int,
+    is_sound: Callable[[Floats, Floats, float], bool],
+) -> Fit:
+    """Polish a hypothesis, and refuse it unless `is_sound(params, distances, threshold)`."""
+    model, threshold = problem.model, options.threshold
     if not (is_firm := polish(problem, params, threshold)):
         problem.check_spans()
         if len(rows := np.flatnonzero(problem.distances(params) <= threshold)) >= problem.compiled.minimal:
@@ -107,13 +141,13 @@ def find_consensus(problem: Problem, scores: Floats | None, options: Search) -> 
     residuals, distances = residuals_for_caller(problem, verdict.params)
     inliers = distances <= threshold
     count, least = np.count_nonzero(inliers), max(options.min_inliers, problem.compiled.minimal)
-    if count < least or not beats_chance(problem, verdict.params, distances, threshold, is_given=is_given):
+    if count < least or not is_sound(verdict.params, distances, threshold):
         if not options.min_inliers:
             problem.check_spans()
         reason = f"{least} are needed" if count < least else "chance explains that"
-        raise EstimationError(
+        raise _NoConsensusError(
             f"No {model.name} stands out: {count} of {problem.count} rows agree to within {threshold:.3g}, "
-            f"and {reason}. {'Check the threshold.' if is_given else 'If the noise is known, give a threshold.'}"
+            f"and {reason}."
         )
     return Fit.of(Solution(problem, verdict, loss, threshold, iterations), residuals, inliers)
 

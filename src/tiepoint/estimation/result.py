@@ -11,11 +11,13 @@ from numpy.typing import ArrayLike
 from tiepoint.arrays import Floats, Mask
 from tiepoint.checks import as_numbers, as_rows
 from tiepoint.errors import InputError
+from tiepoint.estimation.influence import shift_without_suspects
 from tiepoint.estimation.losses import SQUARED, Loss
 from tiepoint.estimation.model import Model, Verdict
 from tiepoint.estimation.noise import truncated_sigma, variance_factor
 from tiepoint.estimation.posterior import Belief, Posterior, published_jacobian
 from tiepoint.estimation.problem import Problem
+from tiepoint.estimation.ties import rounding_step
 
 _SMALL_SIGMAS = 1e-3  # a step over which a prediction is linear in the parameters
 
@@ -60,9 +62,12 @@ class Fit:
             publish(verdict.params, problem),
             tuple(publish(each, problem) for each in verdict.alternatives),
         )
-        return cls(
+        fit = cls(
             params, inliers, residuals, solution.threshold, solution.iterations, verdict.ambiguity, others, solution
         )
+        if problem.compiled.calls_python:  # by the time they are asked for, the function's globals may have changed
+            _ = fit.noise, fit._deviations
+        return fit
 
     @property
     def model(self) -> Model:
@@ -86,19 +91,27 @@ class Fit:
     @cached_property
     def noise(self) -> float:
         """The inliers' standard deviation in each component of a residual; in sigmas if those were given."""
-        compiled, distances = self._solution.problem.compiled, self._distances[self._usable_inliers]
-        return truncated_sigma(
-            distances[np.isfinite(distances)], self.threshold, compiled.residual_size, compiled.freedom
-        )
+        problem, distances = self._solution.problem, self._distances[self._usable_inliers]
+        distances, compiled = distances[np.isfinite(distances)], problem.compiled
+        sigma = truncated_sigma(distances, self.threshold, compiled.residual_size, compiled.freedom)
+        if len(distances) == problem.count:
+            return sigma
+        # A threshold narrower than the data's rounding keeps exact rows only, which are no more exact for that.
+        reach = max(distances.max(initial=0), problem.resolution)
+        return max(sigma, rounding_step(problem, self._solution.verdict.params, reach) / math.sqrt(12))
 
     @cached_property
     def covariance(self) -> Floats:
         """Of `params.ravel()`; for a pose, of a small rotation on the left and then the translation.
 
-        It rests on `sigma` if that was given, else on `noise`. An undetermined parameter has infinite variance.
+        It rests on `sigma` if that was given, else on `noise`. An undetermined parameter has infinite variance. Any
+        `alternatives` count as equally likely.
         """
         jacobian = published_jacobian(self._solution.problem, self._solution.verdict.params, self.params)
         fixed, free = (jacobian @ each for each in self._deviations)
+        if self.alternatives:
+            misses = np.column_stack([self.model.difference(each, self.params) for each in self.alternatives])
+            fixed = np.hstack([fixed, misses / math.sqrt(1 + len(self.alternatives))])
         return fixed @ fixed.T + np.diag(np.where(free.any(axis=1), np.inf, 0.0))
 
     @property
@@ -124,14 +137,17 @@ class Fit:
     def predict_sigma(self, x: ArrayLike) -> Floats:
         """The standard errors of `predict(x)` that come from the parameters' own, without the noise of a new row."""
         (rows, is_single), problem, params = self._rows(x), self._solution.problem, self._solution.verdict.params
-        variance = np.zeros_like(self.model.predict(params, problem, rows))
+        variance = np.zeros_like(predicted := self.model.predict(params, problem, rows))
+        for other in self._solution.verdict.alternatives:
+            variance += (self.model.predict(other, problem, rows) - predicted) ** 2 / (1 + len(self.alternatives))
         for step in self._deviations[0].T * _SMALL_SIGMAS:
             ahead, behind = (self.model.predict(problem.moved(params, each), problem, rows) for each in (step, -step))
             variance += ((ahead - behind) / (2 * _SMALL_SIGMAS)) ** 2
         return np.sqrt(variance[0] if is_single else variance)
 
     def _rows(self, x: ArrayLike) -> tuple[Floats, bool]:
-        values, width = as_numbers(x, "x"), self._solution.problem.widths[self.model.predicts_from]
+        problem = self._solution.problem
+        values, width = as_numbers(x, "x", problem.time_unit), problem.widths[self.model.predicts_from]
         is_single = values.ndim == (width > 1)
         rows = as_rows(values.reshape(1, -1) if is_single else values, "x")
         if rows.shape[1] != width:
@@ -158,7 +174,13 @@ class Fit:
             sigma *= math.sqrt(variance_factor(loss, sigma, size, threshold, outliers, int(inliers.sum())))
         support = problem if inliers.all() else problem.subset(np.flatnonzero(inliers))
         fixed, free = Posterior(support, verdict.params, Loss(), belief and belief.times(sigma)).deviations()
-        return (fixed, np.hstack([fixed, free])) if math.isnan(sigma) else (fixed * sigma, free)
+        if math.isnan(sigma):
+            return fixed, np.hstack([fixed, free])
+        is_epipolar = problem.model.is_matching and problem.compiled.residual_size == 1
+        if is_epipolar and belief is None and 0 < (outlier_count := problem.count - support.count) < problem.count:
+            shift = shift_without_suspects(support, verdict.params, loss, outlier_count)
+            return np.column_stack([fixed * sigma, shift]), free
+        return fixed * sigma, free
 
 
 def residuals_for_caller(problem: Problem, params: Floats) -> tuple[Floats, Floats]:

@@ -62,7 +62,7 @@ def _peel(problem: Problem, scores: Floats | None, options: Search, most: int) -
     rest = replace(problem, usable=None)
     while len(solutions) < most and (not solutions or (is_testable(rest) and rest.count >= options.sample_size)):
         try:
-            solution = find_consensus(rest, scores, options)._solution
+            solution = find_consensus(rest, scores, options, is_remainder=bool(solutions))._solution
         except EstimationError:
             if solutions:
                 break

@@ -12,6 +12,8 @@ import numpy as np
 
 from tiepoint.arrays import Floats
 from tiepoint.estimation.compiled import CompiledModel, addresses
+from tiepoint.estimation.consensus import Search
+from tiepoint.estimation.model import Verdict
 from tiepoint.estimation.problem import Problem
 from tiepoint.estimation.table import CENTRE, SCALE, SECOND_INPUT_ONLY
 from tiepoint.geometry.algebra import (
@@ -33,6 +35,7 @@ from tiepoint.jit import jitable, kernel
 from tiepoint.jit.simd import where
 from tiepoint.lanes import LANES, lanes3, put, put3
 from tiepoint.models.calibrated import PoseModel, check_cameras, pose_matrix, ray_table
+from tiepoint.models.mirrored_pose import judge_mirrored
 from tiepoint.models.small_algebra import (
     blend,
     longest_row,
@@ -87,6 +90,9 @@ class AbsolutePose(PoseModel):
 
     def spread(self, problem: Problem) -> float:
         return self.camera.focal_length * problem.spread_of(slice(RAY, RAY + 2))
+
+    def reconsider(self, problem: Problem, params: Floats, options: Search) -> Verdict:
+        return judge_mirrored(problem, params, options.threshold)
 
     def residuals(self, problem: Problem, params: Floats) -> Floats:
         linearised = problem.residuals(params)

@@ -25,6 +25,7 @@ from tiepoint.models.callbacks import (
     evaluator_of,
     rows_of,
 )
+from tiepoint.models.user_functions import with_checks
 
 _SAMPLE_STEPS = 12
 _PROBED_ROWS = 64
@@ -58,7 +59,8 @@ class Curve(FreeModel):
     def bound_to(self, a: Floats, b: Floats | None) -> "Curve":
         row_shape = a.shape[-1:] if a.ndim > 1 else ()
         is_large = a.size > PYTHON_BLOCK_ROWS * math.prod(row_shape)
-        return Curve(self.f, self.start, row_shape, is_large and self._is_pointwise(a.reshape(-1, *row_shape)))
+        bound = Curve(with_checks(self.f), self.start, row_shape)
+        return replace(bound, takes_blocks=is_large and bound._is_pointwise(a.reshape(-1, *row_shape)))
 
     def _is_pointwise(self, x: Floats) -> bool:
         """Least squares also serves a function that needs all of x at once, as a convolution does."""

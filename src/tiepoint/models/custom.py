@@ -2,9 +2,10 @@
 
 import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from types import FunctionType
 from typing import Any, NamedTuple
 
 import numba
@@ -25,6 +26,7 @@ from tiepoint.models.callbacks import (
     rows_of,
     solve_in_python,
 )
+from tiepoint.models.user_functions import compiled_with_checks, frozen_values, with_checks
 from tiepoint.process import ignored_warnings
 
 _PROBE_SAMPLES, _PROBE_ROWS = 1000, 256
@@ -54,6 +56,11 @@ class Custom(FreeModel):
     jit: bool = True
     shapes: _Shapes | None = None  # this and the next are set from the data
     is_compiled: bool = False
+
+    @cached_property
+    def _functions(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
+        """`solve` and `residual`, for calls from Python."""
+        return with_checks(self.solve), with_checks(self.residual)
 
     def __post_init__(self) -> None:
         vars(self)["sample_size"] = at_least(self.sample_size, 1, "sample_size")
@@ -87,9 +94,10 @@ class Custom(FreeModel):
                 break
         if len(table) < self.sample_size:
             return unsolved
-        data, params = np.vstack([table.T, np.ones(len(table))]), self._first_solution(table, row_shapes)
-        residuals = as_numbers(self.residual(params.copy(), *_inputs_of(row_shapes)(data, 0, len(table))), "A residual")
-        if residuals.shape[:1] != table.shape[:1] or residuals.ndim > 2:
+        data, params = np.vstack([table.T, np.ones(len(table))]), unsolved._first_solution(table, row_shapes)
+        inputs = _inputs_of(row_shapes)(data, 0, len(table))
+        residuals = as_numbers(unsolved._functions[1](params.copy(), *inputs), "A residual")
+        if residuals.shape[:1] != table.shape[:1] or residuals.ndim > 2 or not residuals.size:
             raise InputError(f"residual must give a result for each of {len(table)} rows, not {residuals.shape}.")
         shapes = _Shapes(row_shapes, params.shape, residuals.size // len(residuals))
         is_compiled = self.jit and self._compiles(shapes, params.flatten(), data, residuals)
@@ -100,29 +108,29 @@ class Custom(FreeModel):
         for _ in range(_PROBE_SAMPLES):
             sample = table[rng.sample(range(len(table)), self.sample_size)]
             with np.errstate(all="ignore"):
-                for params in _solutions(self.solve, inputs_of(sample.T, 0, len(sample))):
-                    if np.isfinite(params).all():
+                for params in _solutions(self._functions[0], inputs_of(sample.T, 0, len(sample))):
+                    if params.size and np.isfinite(params).all():
                         return params
         raise EstimationError(f"solve found no finite model in {_PROBE_SAMPLES} samples. Is the data degenerate?")
 
     def _compiles(self, shapes: _Shapes, params: Floats, data: Floats, expected: Floats) -> bool:
-        """Numba freezes the globals that a function reads, so its result is checked against Python's each time."""
-        for _ in range(2):
-            if (kernels := _compiled(self.solve, self.residual, self.sample_size, shapes)) is None:
-                return False
-            out = np.empty((shapes.residual_size, len(expected)))
-            kernels[1](constants_of(self), params, data, 0, len(expected), out, False)
-            is_finite = np.isfinite(expected := expected.reshape(out.T.shape))
-            slack = 1e-9 * np.abs(expected[is_finite]).max(initial=0) + _ROUNDING * np.abs(data[:-1]).max()
-            if (np.abs(out.T[is_finite] - expected[is_finite]) <= slack).all():
-                return True
-            _compiled.cache_clear()
-        return False
+        """Whether Numba compiles the functions, to the residuals that Python gives."""
+        if (kernels := self._kernels(shapes)) is None:
+            return False
+        out = np.empty((shapes.residual_size, len(expected)))
+        kernels[1](constants_of(self), params, data, 0, len(expected), out, False)
+        is_finite = np.isfinite(expected := expected.reshape(out.T.shape))
+        slack = 1e-9 * np.abs(expected[is_finite]).max(initial=0) + _ROUNDING * np.abs(data[:-1]).max()
+        return bool((np.abs(out.T[is_finite] - expected[is_finite]) <= slack).all())
+
+    def _kernels(self, shapes: _Shapes) -> tuple[Any, Any] | None:
+        functions = self.solve, self.residual
+        if not all(isinstance(getattr(each, "py_func", each), FunctionType) for each in functions):
+            return None
+        return _compiled(*functions, self.sample_size, shapes, frozen_values(functions))
 
     def compile(self, width_a: int, width_b: int) -> CompiledModel:
-        size, kernels = math.prod(self._shapes.params), None
-        if self.is_compiled:
-            kernels = _compiled(self.solve, self.residual, self.sample_size, self._shapes)
+        size, kernels = math.prod(self._shapes.params), self._kernels(self._shapes) if self.is_compiled else None
         found = addresses(*(kernels or (solve_in_python, evaluate_in_python)), add_step)
         sizes = self.sample_size, size, size, self._shapes.residual_size
         block_rows = _COMPILED_BLOCK_ROWS if kernels else PYTHON_BLOCK_ROWS
@@ -147,13 +155,16 @@ class Custom(FreeModel):
         return float(min(medians, default=1.0))
 
     def solve_sample(self, constants: Floats, sample: Floats, solutions: Floats) -> int:
-        found = _solutions(self.solve, _inputs_of(self._shapes.rows)(sample, 0, self.sample_size))[:MAX_SOLUTIONS]
+        inputs = _inputs_of(self._shapes.rows)(sample, 0, self.sample_size)
+        found = _solutions(self._functions[0], inputs)[:MAX_SOLUTIONS]
         for index, params in enumerate(found):
+            if params.size != solutions.shape[1]:
+                raise InputError(f"solve gave {solutions.shape[1]} parameters for one sample, and then {params.size}.")
             solutions[index] = params.ravel()
         return len(found)
 
     def evaluate_rows(self, *arguments: Any) -> None:
-        evaluator_of(_inputs_of(self._shapes.rows), _residuals_of(self.residual, self._shapes))(*arguments)
+        evaluator_of(_inputs_of(self._shapes.rows), _residuals_of(self._functions[1], self._shapes))(*arguments)
 
 
 def _plain(function: Any) -> Any:
@@ -219,8 +230,8 @@ def _store_by_type(result: Any, solutions: Floats) -> Any:
 
 
 @lru_cache(maxsize=64)
-def _compiled(solve: Any, residual: Any, sample_size: int, shapes: _Shapes) -> tuple[Any, Any] | None:
-    """The model's `solve` and `evaluate` kernels, or None if Numba cannot make them."""
+def _compiled(solve: Any, residual: Any, sample_size: int, shapes: _Shapes, frozen: Hashable) -> tuple[Any, Any] | None:
+    """The model's `solve` and `evaluate` kernels, or None if Numba cannot make them. `frozen` keys the cache."""
     jit = numba.njit(nogil=True, error_model="numpy")
 
     def solve_sample(constants: Floats, sample: Floats, solutions: Floats) -> int:
@@ -233,7 +244,7 @@ def _compiled(solve: Any, residual: Any, sample_size: int, shapes: _Shapes) -> t
 
     try:
         with ignored_warnings(category=numba.NumbaWarning):
-            solve, residual = (each if hasattr(each, "py_func") else jit(each) for each in (solve, residual))
+            solve, residual = compiled_with_checks(solve), compiled_with_checks(residual)
             inputs_of = _inputs_of(shapes.rows, jit)
             kernels = jit(solve_sample), jit(evaluator_of(inputs_of, _residuals_of(residual, shapes, jit)))
             addresses(*kernels, add_step)

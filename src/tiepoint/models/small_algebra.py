@@ -24,6 +24,8 @@ from tiepoint.jit.simd import splat
 from tiepoint.lanes import LANES, lanes, put
 
 MIN_SINE = 1e-7  # a sample whose points subtend less is collinear
+ZERO = 0.0, 0.0, 0.0
+IDENTITY = (1.0, 0.0, 0.0), (0.0, 1.0, 0.0), (0.0, 0.0, 1.0)
 
 
 @inlined
@@ -94,6 +96,11 @@ def blend(a: Matrix3, weight_a: float, b: Matrix3, weight_b: float) -> Matrix3:
 @inlined
 def inner(a: Matrix3, b: Matrix3) -> float:
     return dot(a[0], b[0]) + dot(a[1], b[1]) + dot(a[2], b[2])
+
+
+@inlined
+def outer(a: Vector3, b: Vector3) -> Matrix3:
+    return scaled(b, a[0]), scaled(b, a[1]), scaled(b, a[2])
 
 
 @inlined
