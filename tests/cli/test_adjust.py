@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from interruptions import snapshots, visible
 from scenes import disturbed, make_scene
 
 import tiepoint as tp
@@ -42,3 +43,41 @@ def test_exit_statuses(problem, tmp_path, capsys):
     assert run(["adjust", problem, out]) == 1
     assert len(capsys.readouterr().err.splitlines()) == 3
     assert not (tmp_path / "out.txt").exists()
+
+
+@pytest.mark.parametrize(
+    ("theirs", "arguments"),
+    [
+        ("gcp_list.txt", "gcp_list.txt"),
+        ("list.txt", "bundle.out"),
+        ("model/points3D.ply", "model"),
+        ("c.npz", "model --covariance c.npz"),
+    ],
+)
+def test_the_files_of_others_need_overwrite(problem, tmp_path, monkeypatch, capsys, theirs, arguments):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / theirs).parent.mkdir(exist_ok=True)
+    (tmp_path / theirs).write_bytes(b"mine")
+    before = visible(tmp_path)
+    assert run(["adjust", problem, *arguments.split()]) == 2 and "--overwrite" in capsys.readouterr().err
+    assert visible(tmp_path) == before
+    assert run(["adjust", problem, *arguments.split(), "--overwrite"]) == 0
+    assert visible(tmp_path).get(theirs) != b"mine"
+
+
+def test_the_input_is_never_replaced(problem, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in "model", "bundle.out":
+        tp.write_scene(tp.read_scene(problem), name)
+    before = visible(tmp_path)
+    for arguments in "in.txt in.txt", "model model --format colmap-text", "bundle.out list.txt":
+        assert run(["adjust", *arguments.split(), "--overwrite"]) == 2
+    assert visible(tmp_path) == before
+
+
+def test_a_killed_rerun_leaves_a_whole_model(problem, tmp_path):
+    assert run(["adjust", problem, str(tmp_path / "model"), "--fix-points"]) == 0
+    with snapshots(tmp_path / "model", tmp_path / "killed") as copies:
+        assert run(["adjust", problem, str(tmp_path / "model")]) == 0
+    errors = {tp.read_scene(copy).reprojection_errors().sum() for copy in copies}
+    assert len(errors) == 2 and tp.read_scene(tmp_path / "model").reprojection_errors().sum() in errors

@@ -8,7 +8,7 @@ import numpy as np
 import pycolmap
 import pytest
 from photographs import add_exif
-from PIL import Image
+from PIL import Image, ImageOps
 from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 
@@ -21,6 +21,7 @@ CAMERAS = [
     tp.Camera("OPENCV_FISHEYE", 400, 300, [260, 260, 196, 155, 0.03, 0, 0, 0]),
 ]
 NAMES = ["a/é 1.JPG", "a_e_1.jpg", "사진.png", "b.v2.jpg"]
+ORIENTATIONS = {NAMES[0]: 3, NAMES[1]: 6, NAMES[3]: 8}
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +32,8 @@ def source(tmp_path_factory):
     (folder / "photos" / "a").mkdir(parents=True)
     for old, new in zip(write_photos(folder, World(house_height_m=0), cameras, poses), NAMES, strict=True):
         Image.open(folder / old).save(folder / "photos" / new, quality=98)
-    add_exif(folder / "photos" / NAMES[1], orientation=6)
+    for name, orientation in ORIENTATIONS.items():
+        add_exif(folder / "photos" / name, orientation=orientation)
     points = np.column_stack([np.random.default_rng(0).uniform(-5, 5, (600, 2)), np.zeros(600)])
     pixels = [each.project(points @ pose[:, :3].T + pose[:, 3]) for each, pose in zip(cameras, poses, strict=True)]
     scene = tp.Scene(
@@ -39,7 +41,7 @@ def source(tmp_path_factory):
         photo_index=np.repeat(range(4), 600), point_index=np.tile(range(600), 4), pixels=np.vstack(pixels),
     )  # fmt: skip
     tp.write_scene(scene, folder / "model")
-    return folder, brightness(folder / "photos" / NAMES[0], pixels[0])
+    return folder, brightness(folder / "photos" / NAMES[0], (400, 300) - pixels[0])
 
 
 def brightness(path, pixels):
@@ -124,7 +126,7 @@ def test_points_land_on_their_pixels(source, tmp_path, format):
         shifts = (0, 0), (0.3, 0), (-0.3, 0), (0, 0.3), (0, -0.3)
         likeness = [np.corrcoef(brightness(path, pixels + shift), expected)[0, 1] for shift in shifts]
         assert likeness[0] == max(likeness) > 0.9  # the fisheye resolves less of the texture
-        if format == "splat":
+        if format in ("splat", "nerfstudio"):
             assert np.corrcoef(brightness(tmp_path / "images_2" / path.name, pixels / 2), expected)[0, 1] > 0.85
             assert [8 * side for side in Image.open(tmp_path / "images_8" / path.name).size] == [*Image.open(path).size]
 
@@ -159,15 +161,91 @@ def test_masks_follow_the_pixels_and_are_on_all_frames(source, tmp_path):
     np.testing.assert_array_equal(brightness(mask, pixels)[clear] > 127, columns[clear] > 181)
 
 
-def test_splat_keeps_transparency(source, tmp_path):
+def test_reduced_masks_lie_where_nerfstudio_looks(source, tmp_path):
+    (tmp_path / "masks").mkdir()
+    Image.fromarray(np.tile(np.arange(400) > 180, (300, 1))).save(tmp_path / "masks" / "사진.png")
+    tp.export_model(
+        source[0] / "model", tmp_path / "n", "nerfstudio", photos=source[0] / "photos", masks=tmp_path / "masks"
+    )
+    full = np.asarray(Image.open(tmp_path / "n" / "masks" / "photo.png"))
+    for factor in 2, 4, 8:
+        blocks = full.reshape(len(full) // factor, factor, -1, factor).min(axis=(1, 3))
+        np.testing.assert_array_equal(Image.open(tmp_path / "n" / f"masks_{factor}" / "photo.png"), blocks)
+        assert len(list(tmp_path.glob(f"n/masks_{factor}/*"))) == 4
+
+
+def test_splat_has_masks_and_transparency_in_alpha_over_black(source, tmp_path):
     photos = shutil.copytree(source[0] / "photos", tmp_path / "photos")
     cut_out = Image.open(photos / NAMES[2]).convert("RGBA")
-    cut_out.paste((0, 0, 0, 0), (0, 0, 150, 300))
+    cut_out.paste((9, 9, 9, 0), (0, 0, 150, 300))
     cut_out.save(photos / NAMES[2])
-    tp.export_model(source[0] / "model", tmp_path, "splat", photos=photos)
-    alpha = np.asarray(Image.open(tmp_path / "images" / "photo.png").getchannel("A"))
-    np.testing.assert_array_equal(alpha, Image.open(tmp_path / "masks" / "photo.png"))
-    assert not alpha[:, :100].any() and alpha[:, 200:].all()
+    (tmp_path / "drawn").mkdir()
+    Image.fromarray(np.tile(np.arange(300) > 110, (400, 1))).save(
+        tmp_path / "drawn" / "b.v2.png"
+    )  # on the upright photo
+    tp.export_model(source[0] / "model", tmp_path, "splat", photos=photos, masks=tmp_path / "drawn")
+    for name in "photo.png", "b_v2.png":
+        for end in "", "_4":
+            pixels = np.asarray(Image.open(tmp_path / f"images{end}" / name))
+            np.testing.assert_array_equal(pixels[..., 3], Image.open(tmp_path / f"masks{end}" / name))
+            left, _, right = np.array_split(pixels, [pixels.shape[1] // 5, pixels.shape[1] // 2], axis=1)
+            assert not left.any() and right[..., 3].all() and right[..., :3].mean() > 30
+    assert (tmp_path / "images" / "a_e_1.jpg").exists()
+
+
+def test_photos_come_out_as_a_viewer_shows_them(source, tmp_path):
+    scene = tp.export_model(source[0] / "model", tmp_path, "splat", photos=source[0] / "photos")
+    assert len(scene.cameras) == 4
+    for original, name in zip(NAMES, scene.names, strict=True):
+        shown, exported = (
+            ImageOps.exif_transpose(Image.open(source[0] / "photos" / original)),
+            Image.open(tmp_path / "images" / name),
+        )
+        assert (shown.width > shown.height) == (exported.width > exported.height)
+        coarse, turned = (
+            np.asarray(each.convert("L").resize((8, 8), Image.Resampling.BOX)) for each in (shown, exported)
+        )
+        likeness = [np.corrcoef(coarse.ravel(), np.rot90(turned, turns).ravel())[0, 1] for turns in range(4)]
+        assert np.argmax(likeness) == 0
+
+
+def test_a_size_limit_keeps_points_on_their_pixels(source, tmp_path):
+    folder, _ = source
+    for name, limit in ("full", None), ("small", 205):
+        tp.export_model(folder / "model", tmp_path / name, "splat", photos=folder / "photos", max_size=limit)
+    for (full, there), (small, pixels) in zip(
+        *(READERS["splat"](tmp_path / name) for name in ("full", "small")), strict=True
+    ):
+        assert max(Image.open(small).size) == 200
+        shifts = (0, 0), (0.3, 0), (-0.3, 0), (0, 0.3), (0, -0.3)
+        likeness = [np.corrcoef(brightness(small, pixels + shift), brightness(full, there))[0, 1] for shift in shifts]
+        assert likeness[0] == max(likeness) > 0.85
+    for format, limit in ("splat", 10), ("colmap", 200):
+        with pytest.raises(tp.InputError, match="--max-size"):
+            tp.export_model(folder / "model", tmp_path / "none", format, photos=folder / "photos", max_size=limit)
+
+
+@pytest.mark.parametrize(
+    ("options", "suffix"),
+    [({"format": "WEBP"}, ".jpg"), ({"format": "JPEG"}, ".jpg"), ({"format": "WEBP", "lossless": True}, ".png")],
+)
+def test_only_a_lossless_photo_becomes_a_png(source, tmp_path, options, suffix):
+    photos = shutil.copytree(source[0] / "photos", tmp_path / "photos")
+    Image.open(source[0] / "photos" / NAMES[2]).save(photos / NAMES[2], **options)
+    assert tp.export_model(source[0] / "model", tmp_path, "openmvs", photos=photos).names[2] == f"photo{suffix}"
+
+
+def test_a_second_export_clears_what_trainers_derived_from_the_first(source, tmp_path):
+    folder, dest = source[0], tmp_path / "scene"
+    tp.export_model(folder / "model", dest, "splat", photos=folder / "photos")
+    stale = [dest / name for name in ("images_4_png/a_e_1.png", "sparse/0/points3D.ply", "depth0001.dmap")]
+    for path in *stale, dest / "output" / "point_cloud.ply":
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(b"theirs")
+    tp.write_scene(tp.read_scene(folder / "model").select_photos([1, 2, 3]), tmp_path / "fewer")
+    tp.export_model(tmp_path / "fewer", dest, "splat", photos=folder / "photos")
+    assert not any(path.exists() for path in stale) and (dest / "output" / "point_cloud.ply").exists()
+    assert [len(list(each.iterdir())) for each in dest.glob("images*")] == [3] * 4
 
 
 def test_an_export_spares_other_files_and_the_originals(source, tmp_path):
@@ -175,8 +253,9 @@ def test_an_export_spares_other_files_and_the_originals(source, tmp_path):
     for _ in "first", "again":
         tp.export_model(folder / "model", tmp_path, "splat", photos=folder / "photos")
     (tmp_path / "images" / "holiday.jpg").write_text("mine")
-    with pytest.raises(tp.InputError, match="holiday"):
-        tp.export_model(folder / "model", tmp_path, "splat", photos=folder / "photos")
+    for overwrite in False, True:
+        with pytest.raises(tp.InputError, match="holiday"):
+            tp.export_model(folder / "model", tmp_path, "splat", photos=folder / "photos", overwrite=overwrite)
     with pytest.raises(tp.InputError, match="original"):
         tp.export_model(tmp_path / "sparse" / "0", tmp_path, "splat", photos=tmp_path / "images", overwrite=True)
     with pytest.raises(tp.InputError, match="--photos"):

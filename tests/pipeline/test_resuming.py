@@ -83,7 +83,7 @@ tiepoint.reconstruct(*sys.argv[4:])
 
 def test_a_killed_run_resumes_to_the_same_model(village, village_job, tmp_path):
     store = "tiepoint.formats.store:Store"
-    for moment in (store, "_write_features", "3"), (store, "_write_pairs", "1"), ("pathlib:Path", "replace", "6"):
+    for moment in (store, "_write_features", "3"), (store, "_write_pairs", "1"), ("shutil", "move", "2"):
         assert subprocess.run([sys.executable, "-c", DYING, *moment, village, tmp_path]).returncode == 9
     tp.reconstruct(village, tmp_path)
     assert contents(tmp_path, "*.bin") == contents(village_job.folder, "*.bin")
@@ -104,11 +104,12 @@ def test_a_full_disk_leaves_the_earlier_results(village, out, keep_database):
     assert tp.reconstruct(village, out, gps=False).scene.photo_count == 8
 
 
-def test_a_failed_rerun_leaves_the_earlier_results(photos, out):
+def test_a_failed_rerun_leaves_the_earlier_results(photos, out, tmp_path):
+    tp.reconstruct(photos, out)
     before = contents(out, "[prci]*.*")
     for seed, path in enumerate(list(photos.iterdir())):
-        write_photos(photos / str(seed), VILLAGE._replace(seed=seed + 1), CAMERA, POSES[seed:][:1])
-        path.unlink()
+        write_photos(tmp_path, VILLAGE._replace(seed=seed + 1), CAMERA, POSES[seed:][:1])
+        (tmp_path / "0000.jpg").replace(path)
     with pytest.raises(tp.EstimationError):
         tp.reconstruct(photos, out)
     assert contents(out, "[prci]*.*") == before

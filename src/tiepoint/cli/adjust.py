@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tiepoint.cli.output import JsonFlag, progress_bars, show, warn
+from tiepoint.cli.reconstruct import OverwriteFlag
 
 if TYPE_CHECKING:
     from tiepoint.bundle.adjust import Adjustment
@@ -33,14 +34,19 @@ def adjust(
     max_iterations: int = 100,
     tolerance: Annotated[float, typer.Option(help="Stop when a step gains less than this share of the cost.")] = 1e-4,
     threads: int | None = None,
+    overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Refine a scene's poses, intrinsics and points by bundle adjustment."""
     from tiepoint.bundle.adjust import adjust as adjust_scene
-    from tiepoint.formats.scenes import format_of, read_scene, write_scene
+    from tiepoint.formats.scenes import format_of, read_scene
+    from tiepoint.pipeline.destinations import Destination
+    from tiepoint.pipeline.provenance import files_behind
 
     format = format_of(target, format)
     scene = read_scene(source)
+    destination = Destination(target, format, files_behind(source), overwrite)
+    destination.check(beside=[covariance] if covariance else [])
     with progress_bars() as progress:
         result = adjust_scene(
             scene,
@@ -55,7 +61,7 @@ def adjust(
             callback=lambda iteration, cost: progress("Adjusting", iteration, iteration + 1),
             threads=threads,
         )
-    write_scene(result.scene, target, format)
+    destination.write(result.scene)
     if covariance and result.covariance:
         result.covariance.save(covariance)
     for notice in result.notices():

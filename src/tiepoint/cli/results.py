@@ -22,6 +22,7 @@ def export(
     masks: Annotated[Path | None, Option(help="Where the masks are, if they have moved or are new.")] = None,
     crs: Annotated[str | None, Option(help="For survey. [default: the control points', or UTM]")] = None,
     model: ModelOption = 0,
+    max_size: Annotated[int | None, Option(metavar="PIXELS", help="Reduce the photos to this longer side.")] = None,
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -30,7 +31,16 @@ def export(
 
     with progress_bars() as progress:
         scene = export_model(
-            out, dest, format, photos=photos, masks=masks, crs=crs, model=model, overwrite=overwrite, progress=progress
+            out,
+            dest,
+            format,
+            photos=photos,
+            masks=masks,
+            crs=crs,
+            model=model,
+            max_size=max_size,
+            overwrite=overwrite,
+            progress=progress,
         )
     facts = {"path": dest, "format": format, "photos": scene.photo_count, "points": len(scene.points)}
     show(facts, f"Wrote {scene.photo_count} photos and {len(scene.points):,} points to {dest}.", as_json=as_json)

@@ -35,7 +35,10 @@ class Errors:
 
 def run_demo(out: Path, *, overwrite: bool = False, progress: Progress = silent) -> tuple[Reconstruction, Errors]:
     poses = orbit(PHOTO_COUNT)
-    with locked_folder(out, overwrite=overwrite) as ledger, ledger.publishing("demo", "") as drafts:
+    with (
+        locked_folder(out, overwrite=overwrite) as ledger,
+        ledger.publishing("demo", "", alone=["photos/[!.]*"]) as drafts,
+    ):
         names = write_photos(drafts / "photos", VILLAGE, CAMERA, poses, progress=progress)
     result = reconstruct(out / "photos", out, overwrite=overwrite, progress=progress)
     return result, compare(result.scene, dict(zip(names, poses, strict=True)), CAMERA)

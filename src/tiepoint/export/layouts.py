@@ -9,30 +9,42 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from tiepoint.export.undistortion import Undistortion, halved
+from tiepoint.arrays import Bytes, Integers
+from tiepoint.export.undistortion import QUARTER_TURN, Undistortion, halved, halved_mask
 from tiepoint.files import to_json
 from tiepoint.formats.scenes import write_scene
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.pose import inverted
-from tiepoint.parallel import imap
+from tiepoint.parallel import imap, run
 from tiepoint.photos.photo import Photo
-from tiepoint.photos.pixels import JPEG_SUFFIXES, read_mask, read_pixels, write_pixels
+from tiepoint.photos.pixels import read_mask, read_pixels, stored_format, write_pixels
 from tiepoint.progress import Progress
 from tiepoint.scene.scene import Scene
+
+QUARTER_TURNS_UPRIGHT = {8: 1, 3: 2, 6: 3}  # anticlockwise, for each EXIF orientation
 
 
 @dataclass(frozen=True)
 class Layout:
     model: str  # where the scene goes, in the format that this name stands for
-    mask_name: str = "masks/{stem}.png"
-    keeps_alpha: bool = False  # which is the only mask that Inria's trainer reads
-    halvings: int = 0  # 3 adds images_2, images_4 and images_8
+    mask_name: str = "masks{reduction}/{stem}.png"
+    masks_in_alpha: bool = False  # which is the only mask that Inria's trainer reads
+    reductions: tuple[str, ...] = ("",)  # the ends of the names of the folders, each at half the size of the last
+    pairs_by_order: bool = False  # gsplat finds a reduced photo by its place in the folder, so a stray shifts the rest
+
+    @property
+    def is_colmap(self) -> bool:
+        return not Path(self.model).suffix
+
+    @property
+    def photo_folders(self) -> list[str]:
+        return [f"images{reduction}" for reduction in self.reductions]
 
 
-TRANSFORMS = "transforms.json"
+TRANSFORMS, HALVINGS = "transforms.json", ("", "_2", "_4", "_8")
 LAYOUTS = {
-    "splat": Layout("sparse/0", keeps_alpha=True, halvings=3),
-    "nerfstudio": Layout(TRANSFORMS),
+    "splat": Layout("sparse/0", masks_in_alpha=True, reductions=HALVINGS, pairs_by_order=True),
+    "nerfstudio": Layout(TRANSFORMS, reductions=HALVINGS),
     "openmvs": Layout("sparse", mask_name="images/{stem}.mask.png"),
     # These formats cannot hold a principal point or most distortions, so they need undistorted photos too.
     "bal": Layout("problem.txt"),
@@ -41,52 +53,77 @@ LAYOUTS = {
 }
 
 
-def write_layout(layout: Layout, scene: Scene, photos: Sequence[Photo], folder: Path, progress: Progress) -> Scene:
+def write_layout(
+    layout: Layout, scene: Scene, photos: Sequence[Photo], folder: Path, max_size: int | None, progress: Progress
+) -> Scene:
     """`photos` are the scene's, in its order. If any has a mask, all get one. Returns the scene as written."""
-    names = _plain_names(photos)
-    has_masks = any(photo.mask_path or (photo.has_alpha and read_mask(photo) is not None) for photo in photos)
-    masks = [layout.mask_name.format(stem=PurePosixPath(name).stem) for name in names] if has_masks else []
+    is_masked = run(lambda photo: bool(photo.mask_path or (photo.has_alpha and read_mask(photo) is not None)), photos)
+    has_alpha, has_masks = [masked and layout.masks_in_alpha for masked in is_masked], any(is_masked)
+    stems = _plain_stems(photos)
+    names = [
+        stem + (".jpg" if not alpha and _is_lossy(photo.path) else ".png")
+        for stem, photo, alpha in zip(stems, photos, has_alpha, strict=True)
+    ]
+    # One camera held two ways gives two pinholes, as each photo is turned upright.
+    turns = np.array([QUARTER_TURNS_UPRIGHT.get(photo.orientation, 0) for photo in photos])
+    views, view_of_photo = np.unique(4 * scene.camera_of_photo + turns, return_inverse=True)
 
-    def save(pixels: np.ndarray, name: str) -> None:
+    def save(pixels: Bytes, name: str) -> None:
         (folder / name).parent.mkdir(exist_ok=True)
         write_pixels(pixels, folder / name)
 
     def undistort(undistortion: Undistortion, index: int) -> None:
         pixels = undistortion.pixels(read_pixels(photos[index]))
-        if masks:
-            save(mask := undistortion.mask(read_mask(photos[index])), masks[index])
-            if layout.keeps_alpha and photos[index].has_alpha and names[index].endswith(".png"):
-                pixels = np.dstack([pixels, mask])
-        save(pixels, f"images/{names[index]}")
-        for level in range(1, layout.halvings + 1):
-            save(pixels := halved(pixels), f"images_{2**level}/{names[index]}")
+        mask = undistortion.mask(read_mask(photos[index])) if has_masks else None
+        for reduction in layout.reductions:
+            if reduction:
+                pixels, mask = halved(pixels), None if mask is None else halved_mask(mask)
+            if mask is not None:
+                save(mask, layout.mask_name.format(reduction=reduction, stem=stems[index]))
+            save(_cut_out(pixels, mask) if has_alpha[index] else pixels, f"images{reduction}/{names[index]}")
 
-    def undistort_all_of(camera: int) -> Camera:
-        undistortion = Undistortion.of(scene.cameras[camera])
-        for _ in imap(partial(undistort, undistortion), np.flatnonzero(scene.camera_of_photo == camera).tolist()):
-            done.append(camera)
+    def undistort_all_of(view: int) -> Camera:
+        camera, quarter_turns = divmod(int(views[view]), 4)
+        undistortion = Undistortion.of(scene.cameras[camera], quarter_turns, max_size)
+        for _ in imap(partial(undistort, undistortion), np.flatnonzero(view_of_photo == view).tolist()):
+            done.append(view)
             progress("Undistorting", len(done), len(photos))
         return undistortion.pinhole
 
     done: list[int] = []
     # The threads share out the cameras where each has few photos, and otherwise each camera's photos.
-    each_camera = imap if len(photos) < 4 * len(scene.cameras) else map
-    pinholes = list(each_camera(undistort_all_of, range(len(scene.cameras))))
+    each_view = imap if len(photos) < 4 * len(views) else map
+    pinholes = list(each_view(undistort_all_of, range(len(views))))
     # COLMAP's names are relative to the folder of images, and the other formats' to their own file.
-    paths = [f"images/{name}" for name in names] if Path(layout.model).suffix else names
-    scene = replace(_seen_through(scene, pinholes), names=paths)
+    paths = names if layout.is_colmap else [f"images/{name}" for name in names]
+    scene = replace(_seen_through(scene, pinholes, views, view_of_photo), names=paths)
     if layout.model == TRANSFORMS:
+        masks = [layout.mask_name.format(reduction="", stem=stem) for stem in stems if has_masks]
         _write_transforms(scene, masks, folder)
     else:
         write_scene(scene, folder / layout.model)
     if layout is LAYOUTS["bal"]:  # which has no place for names
-        (folder / "list.txt").write_text("".join(f"{path}\n" for path in paths))
+        (folder / "list.txt").write_text("".join(f"{path}\n" for path in paths), "ascii")
     return scene
 
 
-def _plain_names(photos: Sequence[Photo]) -> list[str]:
-    """Flat ASCII names with one dot, distinct in any letter case. Whatever was not a JPEG is kept lossless."""
-    names = []
+def _cut_out(pixels: Bytes, mask: Bytes | None) -> Bytes:
+    """Black where it is transparent: Inria's trainer masks its rendering but not the photo, and gsplat drops alpha."""
+    assert mask is not None
+    return np.dstack([pixels & mask[..., None], mask])
+
+
+def _is_lossy(path: Path) -> bool:
+    """Such a photo gains nothing from PNG but ten times the size."""
+    if (format := stored_format(path)) == "WEBP":
+        with path.open("rb") as file:
+            return b"VP8L" not in file.read(4096)  # the tag of a lossless picture's chunk
+    return format in ("JPEG", "HEIF", "AVIF")
+
+
+def _plain_stems(photos: Sequence[Photo]) -> list[str]:
+    """Flat ASCII names without a dot, distinct in any letter case."""
+    stems = []
     taken: set[str] = set()
     for photo in photos:
         path = PurePosixPath(photo.name)
@@ -95,19 +132,30 @@ def _plain_names(photos: Sequence[Photo]) -> list[str]:
         while stem.lower() in taken:
             stem = f"{base}_{len(taken)}" if stem == base else f"{stem}_"
         taken.add(stem.lower())
-        names.append(stem + (".jpg" if path.suffix.lower() in JPEG_SUFFIXES else ".png"))
-    return names
+        stems.append(stem)
+    return stems
 
 
-def _seen_through(scene: Scene, pinholes: list[Camera]) -> Scene:
+def _seen_through(scene: Scene, pinholes: list[Camera], views: Integers, view_of_photo: Integers) -> Scene:
     """Observations move with the pixels. One that is cropped away stays, outside the photo, so tracks stay whole."""
-    pixels, camera_of_row = np.empty_like(scene.pixels), scene.camera_of_photo[scene.photo_index]
-    order = np.argsort(camera_of_row, kind="stable")
-    groups = np.split(order, np.cumsum(np.bincount(camera_of_row, minlength=len(pinholes)))[:-1])
-    for camera, pinhole, rows in zip(scene.cameras, pinholes, groups, strict=True):
-        rays = camera.unproject(scene.pixels[rows])
+    cameras, turns = np.divmod(views, 4)
+    new_from_cam = np.array([np.linalg.matrix_power(QUARTER_TURN, each) for each in turns.tolist()], float)
+    pixels, view_of_row = np.empty_like(scene.pixels), view_of_photo[scene.photo_index]
+    order = np.argsort(view_of_row, kind="stable")
+    groups = np.split(order, np.cumsum(np.bincount(view_of_row, minlength=len(pinholes)))[:-1])
+    for camera, turn, pinhole, rows in zip(cameras, new_from_cam, pinholes, groups, strict=True):
+        rays = scene.cameras[camera].unproject(scene.pixels[rows]) @ turn.T
         pixels[rows] = np.where(rays[:, 2:] > 0, pinhole.project(rays), np.nan)
-    scene = replace(scene, cameras=pinholes, pixels=pixels, keypoints=None, keypoint_index=None)
+    scene = replace(
+        scene,
+        cameras=pinholes,
+        camera_ids=None,
+        camera_of_photo=view_of_photo,
+        cam_from_world=new_from_cam[view_of_photo] @ scene.cam_from_world,
+        pixels=pixels,
+        keypoints=None,
+        keypoint_index=None,
+    )
     return scene.select_observations(np.isfinite(pixels[:, 0])).pruned()
 
 
@@ -126,7 +174,7 @@ def _write_transforms(scene: Scene, masks: list[str], folder: Path) -> None:
         )
     shared = _intrinsics(scene.cameras[0]) if len(scene.cameras) == 1 else {}
     transforms = {"camera_model": "OPENCV", **shared, "ply_file_path": "points.ply", "frames": frames}
-    (folder / TRANSFORMS).write_text(to_json(transforms, indent=1))
+    (folder / TRANSFORMS).write_text(to_json(transforms, indent=1), "utf-8")
     write_scene(scene, folder / "points.ply")
 
 

@@ -12,38 +12,62 @@ from tiepoint.geometry.camera import Camera
 
 MAX_HALF_ANGLE_DEG = 60.0  # along either axis: a pinhole spends nearly all its pixels on whatever lies beyond
 SIZE_MULTIPLE = 8  # so that trainers' halvings are exact
+MIN_SIZE = 64  # the least that the longer side may be limited to
+QUARTER_TURN = np.array([[0, 1, 0], [-1, 0, 0], [0, 0, 1]])  # of a camera's axes, as its picture turns anticlockwise
 
 
 @dataclass(frozen=True)
 class Undistortion:
     pinhole: Camera
-    source_pixels: Floats  # 2×H×W: x and y in the photo of each new pixel, in OpenCV's convention
+    source_size: tuple[int, int]  # to which a photo is first reduced, so that a smaller picture does not alias
+    source_pixels: Floats  # 2×H×W: x and y in that photo of each new pixel, in OpenCV's convention
 
     @staticmethod
-    def of(camera: Camera) -> "Undistortion":
-        pinhole = _inscribed_pinhole(camera)
-        focal, _, centre_x, centre_y = pinhole.params
-        source_pixels = np.empty((2, pinhole.height, pinhole.width), np.float32)
-        rays = np.ones((SIZE_MULTIPLE, pinhole.width, 3))
-        rays[..., 0] = (np.arange(pinhole.width) + 0.5 - centre_x) / focal
-        for top in range(0, pinhole.height, SIZE_MULTIPLE):
-            rays[..., 1] = (np.arange(top, top + SIZE_MULTIPLE)[:, None] + 0.5 - centre_y) / focal
-            source_pixels[:, top : top + SIZE_MULTIPLE] = np.moveaxis(camera.project(rays) - 0.5, 2, 0)
-        return Undistortion(pinhole, source_pixels)
+    def of(camera: Camera, quarter_turns: int = 0, max_size: int | None = None) -> "Undistortion":
+        """The picture is turned anticlockwise, and then has no side longer than `max_size`."""
+        full = _inscribed_pinhole(camera)
+        longest = max(full.width, full.height)
+        scale = min(longest, (max_size or longest) // SIZE_MULTIPLE * SIZE_MULTIPLE) / longest
+        sides = np.maximum((np.multiply(scale, (full.width, full.height)) + 1e-6) // SIZE_MULTIPLE, 1) * SIZE_MULTIPLE
+        width, height = sides.astype(int).tolist()[:: -1 if quarter_turns % 2 else 1]
+        focal, cam_from_new = scale * full.focal_length, np.linalg.matrix_power(QUARTER_TURN.T, quarter_turns)
+        source_size = max(round(scale * camera.width), 1), max(round(scale * camera.height), 1)
+        zoom = np.divide(source_size, (camera.width, camera.height))
+
+        source_pixels = np.empty((2, height, width), np.float32)
+        right, down, forward = cam_from_new.T
+        row = (np.arange(width)[:, None] + 0.5 - width / 2) / focal * right + forward
+        for top in range(0, height, SIZE_MULTIPLE):
+            rays = row + (np.arange(top, top + SIZE_MULTIPLE)[:, None, None] + 0.5 - height / 2) / focal * down
+            source_pixels[:, top : top + SIZE_MULTIPLE] = np.moveaxis(camera.project(rays), 2, 0)
+        source_pixels *= zoom[:, None, None].astype(np.float32)
+        source_pixels -= 0.5
+        pinhole = Camera("PINHOLE", width, height, [focal, focal, width / 2, height / 2])
+        return Undistortion(pinhole, source_size, source_pixels)
 
     def pixels(self, photo: Bytes) -> Bytes:
+        if photo.shape[1::-1] != self.source_size:
+            photo = np.asarray(cv2.resize(photo, self.source_size, interpolation=cv2.INTER_AREA))
         x, y = self.source_pixels
         return np.asarray(cv2.remap(photo, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE))
 
     def mask(self, usable: Mask | None) -> Bytes:
-        """White where every pixel that was blended is usable."""
         if usable is None:
             return np.full(self.source_pixels.shape[1:], 255, np.uint8)
-        return (self.pixels(usable * np.uint8(255)) == 255) * np.uint8(255)
+        return _wholly_white(self.pixels(usable * np.uint8(255)))
 
 
 def halved(pixels: Bytes) -> Bytes:
     return np.asarray(cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+
+
+def halved_mask(mask: Bytes) -> Bytes:
+    return _wholly_white(halved(mask))
+
+
+def _wholly_white(blended: Bytes) -> Bytes:
+    """A pixel is usable only if every pixel that went into it is."""
+    return (blended == 255) * np.uint8(255)
 
 
 def _inscribed_pinhole(camera: Camera) -> Camera:

@@ -1,21 +1,34 @@
 """The record, kept in an output folder, of which files tiepoint wrote there and from what.
 
-It lets a rerun skip finished work, and replace its own files but no one else's. It is also the folder's lock, which
-the operating system lifts however the process ends.
+It lets a rerun skip finished work, and replace its own files but no one else's. It is also the journal from which a
+killed run's renames are finished, and the folder's lock, which the operating system lifts however the process ends.
 """
 
 import hashlib
+import os
 import shutil
 import sqlite3
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from tiepoint.errors import InputError
-from tiepoint.formats.sqlite import connected
+from tiepoint.files import Permission, exchange
+from tiepoint.formats.sqlite import DamagedDatabase, connected
+from tiepoint.parallel import run
 
 LEDGER_NAME, DRAFTS_NAME = ".tiepoint-ledger", ".tiepoint-drafts"
+MODELS_FOLDER = "sparse"
+_SCHEMA = """
+PRAGMA locking_mode = EXCLUSIVE;
+BEGIN EXCLUSIVE;
+CREATE TABLE IF NOT EXISTS files (file_group TEXT, name TEXT, digest TEXT, source TEXT);
+CREATE INDEX IF NOT EXISTS by_name ON files (name);
+-- While a group's files move, its rows up to this one are the old files, and the later rows the new.
+CREATE TABLE IF NOT EXISTS moving (file_group TEXT, last_old_row INTEGER);
+COMMIT;
+"""
 
 
 def digest_of(path: Path) -> str:
@@ -32,7 +45,7 @@ class Ledger:
     """Files are written in groups. A group's `source` stands for everything that its content depends on."""
 
     folder: Path
-    overwrite: bool
+    permission: Permission
     _connection: sqlite3.Connection
 
     def files(self, group: str) -> list[str]:
@@ -49,72 +62,201 @@ class Ledger:
         checks = [made_from == source and digest_of(self.folder / name) == digest for name, digest, made_from in rows]
         return bool(checks) and all(checks)
 
-    def check_may_replace(self, paths: Iterable[Path]) -> None:
-        for path in paths:
-            if not self.overwrite and path.exists() and not self._is_ours(path):
-                raise InputError(
-                    f"{path} was not written by tiepoint, or has been changed since. "
-                    "Choose another folder, or pass --overwrite to replace it."
-                )
-
-    @contextmanager
-    def publishing(self, group: str, source: str, *, displaces: Iterable[str] = ()) -> Iterator[Path]:
-        """Yield a folder of drafts, which take the place of the group's files once the block succeeds.
-
-        Files that match the patterns in `displaces` would contradict the new ones, and go too.
-        """
-        drafts = self.folder / DRAFTS_NAME
-        shutil.rmtree(drafts, ignore_errors=True)
-        try:
-            drafts.mkdir()
-            yield drafts
-            self._publish(group, source, drafts, self.matching(displaces))
-        except OSError as error:
-            raise InputError(f"Cannot write to {self.folder}: {error.strerror or error}.") from error
-        finally:
-            shutil.rmtree(drafts, ignore_errors=True)
-
     def matching(self, patterns: Iterable[str]) -> set[Path]:
         return {path for pattern in patterns for path in self.folder.glob(pattern)}
 
-    def _publish(self, group: str, source: str, drafts: Path, displaced: set[Path]) -> None:
-        new = {path.relative_to(drafts).as_posix(): digest_of(path) for path in drafts.rglob("*") if path.is_file()}
-        targets = {self.folder / name for name in new}
-        self.check_may_replace(sorted(targets | displaced))
-        stale = displaced.union(filter(self._is_ours, {self.folder / name for name in self.files(group)} - targets))
-        # Old and new are both on record while the files move, so that a run killed here is recognised and redone.
-        with self._connection:
-            rows = [(group, name, digest, source) for name, digest in new.items()]
-            newest = self._connection.execute("SELECT max(rowid) FROM files").fetchone()[0] or 0
-            self._connection.executemany("INSERT INTO files VALUES (?, ?, ?, ?)", rows)
-        for path in stale - targets:
-            path.unlink()
-            if not any(path.parent.iterdir()):
-                path.parent.rmdir()
-        for name in sorted(new):
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (drafts / name).replace(self.folder / name)
-        with self._connection:
-            self._connection.execute("DELETE FROM files WHERE file_group = ? AND rowid <= ?", [group, newest])
+    def check_may_replace(self, group: str, patterns: Iterable[str]) -> None:
+        self.permission.check(
+            sorted(self.matching(patterns)), _intact(self._connection, self.folder, group).__contains__
+        )
 
-    def _is_ours(self, path: Path) -> bool:
-        record = path.relative_to(self.folder).as_posix(), digest_of(path)
-        return bool(self._connection.execute("SELECT 1 FROM files WHERE name = ? AND digest = ?", record).fetchone())
+    @contextmanager
+    def publishing(
+        self,
+        group: str,
+        source: str,
+        *,
+        displaces: Iterable[str] = (),
+        caches: Iterable[str] = (),
+        alone: Iterable[str] = (),
+    ) -> Iterator[Path]:
+        """Yield a folder of drafts, which take the place of the group's files once the block succeeds.
+
+        The keywords are patterns of other files. Those in `displaces` would contradict the new ones, and go if that is
+        permitted. Those in `caches` were derived from the old ones by another tool, and go with them. Those in `alone`
+        would be mistaken for new ones, but may be the only copy of a photo: they are never deleted, only refused.
+        """
+        with _writing_to(self.folder):
+            try:
+                self._drafts.mkdir()
+                yield self._drafts
+                self._publish(group, source, self.matching(displaces), self.matching(caches), self.matching(alone))
+            finally:
+                if not self._moving():
+                    shutil.rmtree(self._drafts, ignore_errors=True)
+
+    def finish_interrupted(self) -> None:
+        """Move in the rest of a killed run's files, unless someone has touched them or their places since."""
+        with _writing_to(self.folder):
+            for group, last_old_row in self._moving():
+                query = "SELECT name, digest FROM files WHERE file_group = ? AND rowid > ?"
+                new = dict(self._connection.execute(query, [group, last_old_row]))
+                arriving = [name for name, digest in new.items() if digest_of(self.folder / name) != digest]
+                arrived = {self.folder / name for name in new.keys() - arriving}
+                leaving = _intact(self._connection, self.folder, group) - arrived
+                is_blocked = any(os.path.lexists(path) for path in {self.folder / name for name in arriving} - leaving)
+                if is_blocked or any(digest_of(self._drafts / name) != new[name] for name in arriving):
+                    with self._connection:  # old and new stay on record, so that a rerun may replace either
+                        self._connection.execute("DELETE FROM moving")
+                else:
+                    self._move(group, last_old_row, arriving, leaving)
+            shutil.rmtree(self._drafts, ignore_errors=True)
+
+    @property
+    def _drafts(self) -> Path:
+        return self.folder / DRAFTS_NAME
+
+    def _moving(self) -> list[tuple[str, int]]:
+        return self._connection.execute("SELECT file_group, last_old_row FROM moving").fetchall()
+
+    def _publish(self, group: str, source: str, displaced: set[Path], caches: set[Path], others: set[Path]) -> None:
+        drafts = [path for path in self._drafts.rglob("*") if path.is_file()]
+        new = [path.relative_to(self._drafts).as_posix() for path in drafts]
+        own = _intact(self._connection, self.folder, group)
+        leaving = own | displaced | caches | set(filter(os.path.lexists, (self.folder / name for name in new)))
+        self.permission.check(sorted(leaving), (own | caches if own else own).__contains__)
+        if strays := others - leaving:
+            raise InputError(
+                f"{min(strays)} would be taken for one of the new photos. Move it, or choose another folder."
+            )
+        for parent in {(self.folder / name).parent for name in new}:
+            parent.mkdir(parents=True, exist_ok=True)
+
+        insert = "INSERT INTO files VALUES (?, ?, ?, ?)"
+        adopted = [(group, path.relative_to(self.folder).as_posix(), digest_of(path), "") for path in leaving - own]
+        rows = [(group, name, digest, source) for name, digest in zip(new, run(digest_of, drafts), strict=True)]
+        with self._connection:  # from here on the new files win, whenever the process dies
+            self._connection.executemany(insert, adopted)
+            last_old_row = self._connection.execute("SELECT max(rowid) FROM files").fetchone()[0] or 0
+            self._connection.executemany(insert, rows)
+            self._connection.execute("INSERT INTO moving VALUES (?, ?)", [group, last_old_row])
+        self._move(group, last_old_row, new, leaving)
+
+    def _move(self, group: str, last_old_row: int, arriving: Sequence[str], leaving: set[Path]) -> None:
+        _swap_files(self._drafts, self.folder, arriving, leaving)
+        with self._connection:
+            self._connection.execute("DELETE FROM files WHERE file_group = ? AND rowid <= ?", [group, last_old_row])
+            self._connection.execute("DELETE FROM moving")
+
+
+def _swap_files(drafts: Path, folder: Path, arriving: Sequence[str], leaving: set[Path]) -> None:
+    """So that another tool never sees old files beside new ones, nor a model with only some of its photos."""
+    models, new = folder / MODELS_FOLDER, sorted((folder / name for name in arriving), key=_photos_first)
+    held = {path for path in models.rglob("*") if path.is_symlink() or not path.is_dir()}
+    is_whole = held <= leaving and not models.is_symlink() and not any(map(_is_photo, [*new, *leaving]))
+    for path in sorted(leaving - held if is_whole else leaving, key=_photos_first, reverse=True):
+        path.unlink()
+    if is_whole and exchange(drafts / MODELS_FOLDER, models):  # then there is a model at every moment
+        new = [path for path in new if not path.is_relative_to(models)]
+    elif is_whole:
+        for path in held:
+            path.unlink()
+    for path in new:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(drafts / path.relative_to(folder), path)
+    for parent in sorted(
+        {parent for path in leaving for parent in path.relative_to(folder).parents[:-1]}, reverse=True
+    ):
+        with suppress(OSError):  # unless it is empty
+            (folder / parent).rmdir()
+
+
+def _is_photo(path: Path) -> bool:
+    return path.suffix in (".jpg", ".png")
+
+
+def _photos_first(path: Path) -> tuple[bool, Path]:
+    return not _is_photo(path), path
+
+
+def _intact(connection: sqlite3.Connection, folder: Path, group: str) -> set[Path]:
+    """The group's files that are as they were written."""
+    rows = connection.execute("SELECT name, digest FROM files WHERE file_group = ?", [group]).fetchall()
+    checks = run(lambda row: os.path.lexists(folder / row[0]) and digest_of(folder / row[0]) == row[1], rows)
+    return {folder / name for (name, _), is_intact in zip(rows, checks, strict=True) if is_intact}
 
 
 @contextmanager
-def locked_folder(folder: Path, *, overwrite: bool = False) -> Iterator[Ledger]:
-    """Make the folder if need be, and keep other runs out of it until the block ends."""
+def _writing_to(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def locked_folder(folder: Path, *, inputs: Iterable[Path] = (), overwrite: bool = False) -> Iterator[Ledger]:
+    """Make the folder if need be, and keep other runs out of it until the block ends. `inputs` are never replaced."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
-    with connected(folder / LEDGER_NAME) as connection:
-        connection.executescript(
-            """PRAGMA locking_mode = EXCLUSIVE;
-            BEGIN EXCLUSIVE;
-            CREATE TABLE IF NOT EXISTS files (file_group TEXT, name TEXT, digest TEXT, source TEXT);
-            CREATE INDEX IF NOT EXISTS by_name ON files (name);
-            COMMIT;"""
-        )
-        yield Ledger(folder, overwrite, connection)
+    with ExitStack() as stack:
+        try:
+            connection = stack.enter_context(_opened(path := folder / LEDGER_NAME))
+        except DamagedDatabase:
+            if not overwrite:
+                raise
+            with _writing_to(folder):
+                path.unlink()
+            connection = stack.enter_context(_opened(path))
+        ledger = Ledger(folder, Permission(inputs, overwrite), connection)
+        ledger.finish_interrupted()
+        yield ledger
+
+
+@contextmanager
+def _opened(path: Path, *, read_only: bool = False) -> Iterator[sqlite3.Connection]:
+    """Locked, unless it is only read."""
+    is_sound = False
+    try:
+        with connected(path, read_only=read_only) as connection:
+            if not read_only:
+                connection.executescript(_SCHEMA)
+                connection.execute("SELECT file_group, last_old_row FROM moving").fetchall()
+            _check_sound(connection)
+            is_sound = True
+            yield connection
+    except DamagedDatabase as error:
+        if is_sound:  # it is another database's, from the caller's block
+            raise
+        raise DamagedDatabase(
+            f"{path}, the record of which files tiepoint wrote, is damaged. Pass --overwrite to start a new one."
+        ) from error
+
+
+def _check_sound(connection: sqlite3.Connection) -> None:
+    """Files are deleted on a ledger's word, so none of its names may lead out of its folder."""
+    if connection.execute("PRAGMA integrity_check").fetchone() != ("ok",):
+        raise sqlite3.DatabaseError("it is corrupt")
+    for row in connection.execute("SELECT name, file_group, digest, source FROM files").fetchall():
+        is_text = all(isinstance(cell, str) and "\0" not in cell for cell in row)
+        if not is_text or (name := Path(row[0])).anchor or not name.parts or ".." in name.parts:
+            raise sqlite3.DatabaseError(f"it lists {row[0]!r}")
+
+
+def finish_interrupted(path: Path) -> None:
+    """Before a reader opens `path`, finish the renames of a run that was killed while writing it."""
+    path = path.absolute()
+    for folder in path, *path.parents[:3]:  # as far up as from sparse/0/cameras.bin
+        if all(os.path.lexists(folder / name) for name in (DRAFTS_NAME, LEDGER_NAME)):
+            with suppress(InputError), locked_folder(folder):  # which fails while that run is still at work
+                pass
+
+
+def files_of(folder: Path, groups: Collection[str]) -> set[Path]:
+    """Those that tiepoint wrote to a folder in these groups, and that are unchanged."""
+    if not (os.access(path := folder / LEDGER_NAME, os.F_OK) and path.stat().st_size):
+        return set()
+    with _opened(path, read_only=True) as connection:
+        return {path for group in groups for path in _intact(connection, folder, group)}

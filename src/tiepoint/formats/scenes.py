@@ -14,6 +14,7 @@ from tiepoint.formats.bundler import list_beside, read_bundler, write_bundler
 from tiepoint.formats.colmap import MODEL_FILES
 from tiepoint.formats.colmap.folder import find_model, read_colmap, write_colmap
 from tiepoint.formats.cursors import COMPRESSORS, in_any_case
+from tiepoint.formats.ledger import finish_interrupted
 from tiepoint.formats.numbers import read_text
 from tiepoint.formats.nvm import read_nvm, write_nvm
 from tiepoint.formats.ply import write_ply
@@ -33,7 +34,7 @@ _SNIFFED_BYTES = 4096
 
 def read_scene(path: str | PathLike[str]) -> Scene:
     """A COLMAP folder (or the one above `sparse/0`), or a BAL, Bundler or NVM file, which may be .bz2 or .gz."""
-    path = Path(path)
+    finish_interrupted(path := Path(path))
     try:
         with np.errstate(all="ignore"):  # a damaged file's overflows are refused below
             if folder := _colmap_folder(path):

@@ -1,16 +1,21 @@
 """`export_model`: a finished model in the form that another tool reads."""
 
+import os
 from pathlib import Path
 
 from tiepoint.errors import InputError
 from tiepoint.export.layouts import LAYOUTS, write_layout
+from tiepoint.export.undistortion import MIN_SIZE
 from tiepoint.formats.colmap import model_files
-from tiepoint.formats.ledger import locked_folder
+from tiepoint.formats.ledger import finish_interrupted, locked_folder
 from tiepoint.formats.scenes import read_scene, write_scene
 from tiepoint.photos.exif import read_photo
 from tiepoint.photos.folder import with_masks
 from tiepoint.photos.photo import Photo
+from tiepoint.pipeline.destinations import Destination
 from tiepoint.pipeline.finished import REPORT_FILE, Reconstruction, read_reconstruction
+from tiepoint.pipeline.inputs import EXPORTED, TRAINERS_CACHES
+from tiepoint.pipeline.provenance import check_unchanged, files_behind
 from tiepoint.pipeline.survey_files import export_survey
 from tiepoint.pipeline.threads import serial_libraries
 from tiepoint.progress import Progress, silent
@@ -29,6 +34,7 @@ def export_model(
     masks: str | Path | None = None,
     crs: str | None = None,
     model: int = 0,
+    max_size: int | None = None,
     overwrite: bool = False,
     progress: Progress = silent,
 ) -> Scene:
@@ -36,52 +42,62 @@ def export_model(
 
     Where `dest` names a file of the format, such as model.nvm, the scene alone is written, as it is.
     `out` is a folder that `reconstruct` wrote or, with `photos`, any scene that `read_scene` reads.
+    `max_size` limits the longer side of the exported photos, in pixels.
     """
     out, dest, format = Path(out), Path(dest), format.lower()
     if format not in FORMATS:
         raise InputError(f"Unknown format {format!r}. Use one of {', '.join(FORMATS)}.")
     if crs and format != "survey":
         raise InputError("Only --format survey takes a --crs. The others keep the model's own frame.")
-    if dest.resolve() == out.resolve():
+    is_file = dest.suffix.lower() == _SUFFIXES.get(format) and not dest.is_dir()
+    if max_size is not None and (is_file or format not in LAYOUTS):
+        raise InputError("--max-size is the size of the photos, and this export holds none. Leave it out.")
+    if max_size is not None and not max_size >= MIN_SIZE:
+        raise InputError(f"--max-size must be {MIN_SIZE} pixels or more, not {max_size}.")
+    if os.path.realpath(dest) == os.path.realpath(out):
         raise InputError(f"The export would replace the model in {out}. Give it a folder of its own.")
+    finish_interrupted(out)
     job = read_reconstruction(out) if (out / REPORT_FILE).exists() or format == "survey" else None
     scene = job.model(model) if job else read_scene(out)
-    if dest.suffix.lower() == _SUFFIXES.get(format):
-        if dest.exists() and not overwrite:
-            raise InputError(f"{dest} exists. Choose another name, or pass --overwrite to replace it.")
-        write_scene(scene, dest)
+    inputs = files_behind(out, job)
+    if is_file or format.startswith("colmap"):
+        Destination(dest, format, inputs, overwrite).write(scene)
         return scene
-    sources = _photos_of(scene, job, photos, masks) if format in LAYOUTS else []
-    if clash := next((each.path for each in sources if each.path.is_relative_to((dest / "images").resolve())), None):
-        raise InputError(f"The export would replace the original {clash}. Give it a folder of its own.")
-
-    group = "photos" if sources else format  # a new export of photos replaces an earlier one in any layout
-    model_folder = LAYOUTS[format].model if sources else "." if format.startswith("colmap") else None
-    with serial_libraries(), locked_folder(dest, overwrite=overwrite) as ledger:
-        # Trainers pair photos with poses by their order, so one stray photo would spoil the rest.
-        ledger.check_may_replace(sorted(ledger.matching(["images/[!.]*"] if sources else [])))
-        with ledger.publishing(group, "", displaces=model_files(model_folder) if model_folder else ()) as drafts:
-            if format in LAYOUTS:
-                return write_layout(LAYOUTS[format], scene, sources, drafts, progress)
+    if format not in LAYOUTS:
+        with locked_folder(dest, inputs=inputs, overwrite=overwrite) as ledger, ledger.publishing(format, "") as drafts:
             if job and format == "survey":
                 export_survey(job, model, scene, crs, drafts)
             else:
-                write_scene(scene, drafts / "points.ply" if format == "ply" else drafts, format=format)
-            return scene
+                write_scene(scene, drafts / "points.ply")
+        return scene
+
+    layout, sources = LAYOUTS[format], _photos_of(scene, job, photos, masks)
+    inputs += [path for photo in sources for path in (photo.path, photo.mask_path) if path]
+    folders = [f"{name}/[!.]*" for name in layout.photo_folders]
+    models = model_files(layout.model) if layout.is_colmap else [layout.model]
+    with serial_libraries(), locked_folder(dest, inputs=inputs, overwrite=overwrite) as ledger:
+        ledger.check_may_replace(EXPORTED, folders)
+        alone = folders if layout.pairs_by_order else []
+        with ledger.publishing(EXPORTED, "", displaces=models, caches=TRAINERS_CACHES, alone=alone) as drafts:
+            return write_layout(layout, scene, sources, drafts, max_size, progress)
 
 
 def _photos_of(
     scene: Scene, job: Reconstruction | None, folder: str | Path | None, masks: str | Path | None
 ) -> list[Photo]:
+    masks_are_given = masks is not None
     if job:
         folder, masks = folder or job.recorded("photo_folder"), masks or job.recorded("mask_folder")
     if folder is None:
         raise InputError("This format needs the photos. Say where they are with --photos.")
     photos = []
     for name, camera in zip(scene.photo_names(), (scene.cameras[each] for each in scene.camera_of_photo), strict=True):
-        if not (path := Path(folder).resolve() / name).is_file():
+        if not (path := Path(os.path.realpath(folder), name)).is_file():
             raise InputError(f"{path} is missing. Say where the photos are now with --photos.")
         photos.append(photo := read_photo(path, name))
         if (photo.width, photo.height) != (camera.width, camera.height):
             raise InputError(f"{path} is no longer {camera.width}×{camera.height}. Give the photos that were used.")
-    return with_masks(photos, Path(masks)) if masks else photos
+    photos = with_masks(photos, Path(masks)) if masks else photos
+    if job:
+        check_unchanged(job, photos, masks_too=not masks_are_given)
+    return photos

@@ -4,11 +4,14 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, TypedDict
+
+import msgspec
 
 from tiepoint.errors import EstimationError, InputError
 from tiepoint.formats.colmap import model_files
-from tiepoint.report.schema import FORMAT_VERSION, ModelFacts, Report
+from tiepoint.formats.ledger import finish_interrupted
+from tiepoint.report.schema import FORMAT_VERSION, FrameFacts, ModelFacts, Report
 
 if TYPE_CHECKING:
     from tiepoint.arrays import Floats
@@ -16,8 +19,40 @@ if TYPE_CHECKING:
 
 RESULTS = "results"  # their group in the ledger
 DATABASE_FILE, REPORT_FILE, PAGE_FILE = "database.db", "report.json", "report.html"
-POINT_SIGMAS_FILE = "point_sigmas.npz"
-RESULT_FILES = (*model_files("sparse/[0-9]*"), "points.ply", POINT_SIGMAS_FILE, PAGE_FILE, REPORT_FILE)
+POINT_SIGMAS_FILE, PROVENANCE_FILE = "point_sigmas.npz", "provenance.json"
+RESULT_FILES = (*model_files("sparse/[0-9]*"), "points.ply", POINT_SIGMAS_FILE, PROVENANCE_FILE, PAGE_FILE, REPORT_FILE)
+REPAIR = "Run reconstruct again, with --overwrite."
+
+_Name = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*$")]
+
+
+class _Camera(TypedDict):
+    device: str
+
+
+class _Model(TypedDict):
+    folder: Annotated[str, msgspec.Meta(pattern=r"^sparse/\d+$")]
+    points: int
+    cameras: list[_Camera]
+    frame: FrameFacts
+
+
+class _Photo(TypedDict):
+    name: _Name
+    position_sigma: float | None
+    rotation_sigma_deg: float | None
+
+
+class _Relied(TypedDict):
+    """The part of a report that later commands act on. In the rest, any number may be null."""
+
+    failure: str | None
+    photo_folder: _Name | None
+    mask_folder: _Name | None
+    has_database: bool
+    registered: int
+    models: list[_Model]
+    photos: list[_Photo]
 
 
 @dataclass(frozen=True)
@@ -47,10 +82,16 @@ class Reconstruction:
         """The standard deviation of each of a model's points, along its least certain direction."""
         import numpy as np
 
-        if "point_sigma" not in self._facts(index) or not (path := self.folder / POINT_SIGMAS_FILE).exists():
-            raise InputError(f"{self.folder} holds no error bars for its points. Reconstruct again.")
-        with np.load(path) as arrays:
-            return arrays[f"arr_{index}"]
+        if "point_sigma" not in (facts := self._facts(index)):
+            raise InputError(f"{self.folder} is of a version that gave points no error bars. Run reconstruct again.")
+        try:
+            with (path := self.folder / POINT_SIGMAS_FILE).open("rb") as file, np.load(file) as arrays:
+                sigmas: Floats = arrays[f"arr_{index}"]
+        except Exception as error:  # zipfile and NumPy's header parser raise a dozen kinds between them
+            raise InputError(f"{path} is missing or damaged. {REPAIR}") from error
+        if sigmas.shape != (facts["points"],) or sigmas.dtype.kind != "f":
+            raise InputError(f"{path} does not belong to this model. {REPAIR}")
+        return sigmas
 
     def _facts(self, index: int) -> ModelFacts:
         if not 0 <= index < (count := len(self.report["models"])):
@@ -60,16 +101,19 @@ class Reconstruction:
 
 def read_reconstruction(out: str | Path) -> Reconstruction:
     """What `reconstruct` left in a folder."""
-    path = Path(out, REPORT_FILE)
+    finish_interrupted(Path(out))
     try:
-        report = json.loads(path.read_bytes())
-        version = report["format_version"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(
-            f"{out} holds no {REPORT_FILE} of tiepoint's. Give a folder that reconstruct wrote."
-        ) from error
+        content = (path := Path(out, REPORT_FILE)).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Give a folder that reconstruct wrote.") from error
+    try:
+        report = json.loads(content)
+        if (version := report["format_version"]) == FORMAT_VERSION:
+            msgspec.convert(report, _Relied)
+    except (ValueError, KeyError, TypeError, RecursionError, msgspec.ValidationError) as error:
+        raise InputError(f"{path} is damaged, or is not tiepoint's: {error}. {REPAIR}") from error
     if version != FORMAT_VERSION:
-        raise InputError(f"{path} has format {version}, and this tiepoint reads {FORMAT_VERSION}. Reconstruct again.")
+        raise InputError(f"{path} has format {version}, and this tiepoint reads {FORMAT_VERSION}. Upgrade tiepoint.")
     if report["failure"]:
         raise EstimationError(f"{report['failure']} See {Path(out, PAGE_FILE)}.")
     return Reconstruction(Path(out), report)

@@ -1,14 +1,15 @@
 """Taking stock of a job's photos, before any is decoded, and of everything else that its results depend on."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
 from tiepoint.errors import EstimationError, InputError
 from tiepoint.files import to_json
-from tiepoint.formats.colmap import model_files
-from tiepoint.formats.ledger import Ledger, digest_of
+from tiepoint.formats.ledger import LEDGER_NAME, Ledger, digest_of, files_of
+from tiepoint.formats.sqlite import DamagedDatabase
 from tiepoint.parallel import run
 from tiepoint.photos.exif import read_photo
 from tiepoint.photos.folder import find_photos, in_counting_order, with_masks
@@ -16,41 +17,67 @@ from tiepoint.photos.photo import Photo
 from tiepoint.pipeline.options import Options
 from tiepoint.progress import Progress
 
-FRAMES = "frames"
+FRAMES, EXPORTED = "frames", "photos"  # the ledger's groups of a video's keyframes and of an export's copies
+# What trainers derive from an export and never refresh: gsplat's reductions, Inria's cloud and OpenMVS's depth maps.
+TRAINERS_CACHES = "images_*_png/*.png", "sparse/0/points3D.ply", "depth[0-9]*.dmap"
+DIGEST_LENGTH = 64
 
 
 @dataclass(frozen=True)
 class Inputs:
     folder: Path | None  # None where a database stands alone
     photos: list[Photo]
-    contents: list[str]  # for each photo, a hash of its file and its mask
+    contents: list[str]  # for each photo, the hash of its file and then that of its mask
     left_out: dict[str, str]
+    files: dict[Path, str] = field(default_factory=dict)  # the hash of each input that is no photo or mask
+
+    def with_files_of(self, options: Options) -> "Inputs":
+        paths = [Path(path) for path in (options.gcp, options.database) if path]
+        if options.poses:
+            from tiepoint.formats.scenes import files_read
+
+            paths += [path for path in files_read(Path(options.poses)) if path.exists()]
+        return replace(self, files=self.files | {path: digest_of(path) for path in paths})
+
+    def paths(self) -> Iterator[Path]:
+        yield from self.files
+        yield from (path for photo in self.photos for path in (photo.path, photo.mask_path) if path)
+        yield from (self.folder / name for name in self.left_out if self.folder)
 
     def source(self, options: Options) -> str:
         """A hash of all that the results depend on."""
-        given = [Path(path) for path in (options.gcp, options.database, options.poses) if path]
-        files = [digest_of(each) for path in given for each in _model_files_or(path)]
-        return hashed(to_json([self, options, files, code_version("**/*.*")]))
+        photos = self.folder, self.photos, self.contents, self.left_out
+        return hashed(to_json([photos, list(self.files.values()), options, code_version("**/*.*")]))
 
 
 def folder_inputs(folder: Path, out: Path, options: Options) -> Inputs:
     photos, unreadable = find_photos(folder, masks=Path(options.masks) if options.masks else None, skip=[out])
-    if not photos:
+    copies = _copies_among(folder, [photo.name for photo in photos])
+    if not (photos := [photo for photo in photos if photo.name not in copies]):
         cause = next(iter(unreadable.values()), "Give a folder of photos, or one video file.")
+        cause = f"It holds only tiepoint's copies, such as {min(copies)}. Give their own folder." if copies else cause
         raise InputError(f"{folder} holds no readable photo. {cause}")
     return _without_duplicates(folder, photos, unreadable)
 
 
+def _copies_among(folder: Path, names: list[str]) -> set[str]:
+    """The photos that an export or a video's job wrote, and a trainer's reductions of those."""
+    copies: set[Path] = set()
+    for place in {parent for name in names for parent in Path(name).parents[1:2]}:  # as each lies one folder deep
+        try:
+            written = files_of(folder / place, (EXPORTED, FRAMES))
+        except DamagedDatabase as error:
+            raise InputError(
+                f"{folder / place / LEDGER_NAME} is damaged, so exported copies cannot be told from photos. "
+                "Delete it, and move any such copies away."
+            ) from error
+        copies |= written.union(*map((folder / place).glob, TRAINERS_CACHES if written else ()))
+    return {name for name in names if folder / name in copies}
+
+
 def video_inputs(video: Path, ledger: Ledger, options: Options, progress: Progress) -> Inputs:
     content = digest_of(video)
-    source = content + code_version("photos/*.py")
-    # Frames are replaced before it is known whether they give a model, and an earlier model is useless without its own.
-    is_of_another = any(not each.startswith(content) for each in ledger.sources(FRAMES))
-    if is_of_another and ledger.matching(model_files("sparse/0")) and not ledger.overwrite:
-        raise InputError(
-            f"{ledger.folder} holds the model of another video. Choose another folder, or pass --overwrite."
-        )
-    if not ledger.is_current(FRAMES, source):
+    if not ledger.is_current(FRAMES, source := content + code_version("photos/*.py")):
         from tiepoint.photos.video import save_keyframes
 
         with ledger.publishing(FRAMES, source) as drafts:
@@ -60,7 +87,17 @@ def video_inputs(video: Path, ledger: Ledger, options: Options, progress: Progre
         raise EstimationError(f"The view in {video} is blank or never changes. Walk around the subject as you film.")
     photos = [replace(read_photo(path, path.name), device="video") for path in paths]
     masked = with_masks(photos, Path(options.masks)) if options.masks else photos
-    return _without_duplicates(ledger.folder / FRAMES, masked, {})
+    return replace(_without_duplicates(ledger.folder / FRAMES, masked, {}), files={video: content})
+
+
+def contents_of(photos: Sequence[Photo]) -> list[str]:
+    """Empty for a photo that cannot be read."""
+
+    def content_of(photo: Photo) -> str:
+        digests = [digest_of(path) for path in (photo.path, photo.mask_path) if path]
+        return "".join(digests) if all(digests) else ""
+
+    return run(content_of, photos)
 
 
 def check_enough(photos: list[Photo], left_out: dict[str, str]) -> None:
@@ -71,23 +108,21 @@ def check_enough(photos: list[Photo], left_out: dict[str, str]) -> None:
 
 def _without_duplicates(folder: Path, photos: list[Photo], unreadable: dict[str, str]) -> Inputs:
     """Of identical files the one with the shortest name is kept, as a copy's name is usually the longer."""
-    digests = run(lambda photo: digest_of(photo.path) + (digest_of(photo.mask_path) if photo.mask_path else ""), photos)
+    digests = contents_of(photos)
     original: dict[str, str] = {}
     for photo, digest in sorted(zip(photos, digests, strict=True), key=lambda each: len(each[0].name)):
         original.setdefault(digest, photo.name)
     kept, contents, left_out = [], [], dict(unreadable)
     for photo, digest in zip(photos, digests, strict=True):
-        if original[digest] == photo.name:
+        if not digest:
+            left_out[photo.name] = f"{photo.name} or its mask cannot be read. Check the file and its drive."
+        elif original[digest] == photo.name:
             kept.append(photo)
             contents.append(digest)
         else:
             left_out[photo.name] = f"{photo.name} is a copy of {original[digest]}, and adds nothing. Delete it."
     check_enough(kept, left_out)
     return Inputs(folder, kept, contents, left_out)
-
-
-def _model_files_or(path: Path) -> list[Path]:
-    return sorted([*path.rglob("*.bin"), *path.rglob("*.txt")]) if path.is_dir() else [path]
 
 
 @cache

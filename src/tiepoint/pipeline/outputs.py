@@ -13,6 +13,7 @@ from tiepoint.parallel import run
 from tiepoint.pipeline.finished import PAGE_FILE, POINT_SIGMAS_FILE, REPORT_FILE, RESULT_FILES, RESULTS
 from tiepoint.pipeline.front_end import Matched
 from tiepoint.pipeline.job import Job
+from tiepoint.pipeline.provenance import write_provenance
 from tiepoint.pipeline.reporting import failure_report, report_of
 from tiepoint.pipeline.survey_files import write_requested_survey
 from tiepoint.placing.survey import Survey
@@ -30,9 +31,10 @@ def write_results(job: Job, matched: Matched, models: list[Model], survey: Surve
             *(partial(write_scene, scene, drafts / "sparse" / str(index)) for index, scene in enumerate(scenes)),
             partial(_write_report, report, scenes, drafts),
             partial(write_ply, scenes[0], drafts / "points.ply", sigmas[0]),
+            partial(write_provenance, job.inputs, drafts),
             partial(np.savez, drafts / POINT_SIGMAS_FILE, *sigmas),
         ]
-        if job.options.crs or survey.crs:
+        if job.options.crs or job.options.gcp:
             writes.append(partial(write_requested_survey, report, scenes[0], drafts / "survey"))
         run(lambda write: write(), writes)
 
@@ -44,5 +46,5 @@ def write_failure(job: Job, matched: Matched, failure: str) -> None:
 
 
 def _write_report(report: Report, scenes: list[Scene], folder: Path) -> None:
-    (folder / REPORT_FILE).write_text(text := to_json(report))
+    (folder / REPORT_FILE).write_text(text := to_json(report), "utf-8")
     write_page(text, scenes, folder / PAGE_FILE)

@@ -9,13 +9,17 @@ from tiepoint.errors import EstimationError, InputError
 from tiepoint.formats.colmap import model_files
 from tiepoint.formats.ledger import Ledger
 from tiepoint.formats.scenes import read_scene
-from tiepoint.formats.store import Store, check_is_store, opened_store
+from tiepoint.formats.store import Store, opened_store
+from tiepoint.formats.store_file import check_is_store
 from tiepoint.mapping.mapper import Mapping, map_photos, triangulate_photos
 from tiepoint.mapping.options import MappingOptions
 from tiepoint.mapping.reasons import reason_without_scene
+from tiepoint.photos.photo import Photo
+from tiepoint.photos.pixels import read_mask, read_pixels
 from tiepoint.pipeline.cluster import workers_of
 from tiepoint.pipeline.finished import DATABASE_FILE
 from tiepoint.pipeline.front_end import Matched, match, read_matched
+from tiepoint.pipeline.inputs import contents_of
 from tiepoint.pipeline.job import Job
 from tiepoint.pipeline.outputs import write_failure, write_results
 from tiepoint.pipeline.surveying import placed_models, survey_of
@@ -36,6 +40,8 @@ def run_stages(job: Job) -> None:
             survey = survey_of(job.inputs.photos, job.options)  # first, so that a slip in it costs no time
             store = stack.enter_context(opened_store(_claim_database(job.ledger)))
             matched = match(store, job, workers)
+            if _missed_a_photo(job, matched):
+                job = replace(job, source="")  # which no rerun has, so that the next one reads it
         try:
             mapping = _map(matched, posed, job, workers)
         except EstimationError as error:
@@ -66,15 +72,30 @@ def _map(matched: Matched, posed: Scene | None, job: Job, workers: Executor | No
     )
 
 
+def _missed_a_photo(job: Job, matched: Matched) -> bool:
+    """Whether one was left out for a passing cause, such as a drive that dropped out, and not for what it holds."""
+
+    def may_pass(photo: Photo, content: str) -> bool:
+        try:
+            read_pixels(photo), read_mask(photo)
+        except InputError:
+            return contents_of([photo]) != [content]
+        return True
+
+    candidates = zip(job.inputs.photos, job.inputs.contents, strict=True)
+    return any(may_pass(photo, content) for photo, content in candidates if photo.name in matched.left_out)
+
+
 def _claim_database(ledger: Ledger) -> Path:
     path = ledger.folder / DATABASE_FILE
     try:
         check_is_store(path)
     except InputError as error:
-        if not ledger.overwrite:
+        if not ledger.permission.overwrite:
             raise InputError(f"{error} Choose another folder, or pass --overwrite to replace it.") from error
-        for suffix in "-wal", "-shm", "-journal", "":
-            path.with_name(path.name + suffix).unlink(missing_ok=True)
+        ledger.permission.check(files := [path.with_name(path.name + end) for end in ("-wal", "-shm", "-journal", "")])
+        for file in files:
+            file.unlink(missing_ok=True)
     return path
 
 
