@@ -43,7 +43,8 @@ def test_a_sideways_drive_is_levelled_by_its_main_surface(pitch_deg, surface, rn
     gaze = np.array([0, np.cos(np.radians(pitch_deg)), np.sin(np.radians(pitch_deg))])
     cloud = rng.uniform((0, 1, 0), (12, 5, 4), (600, 3))
     cloud[:400, 2 if surface == "road" else 1] = rng.normal(0 if surface == "road" else 5, 0.01, 400)
-    scene = tumbled_scene(looking_at(ALONG, ALONG + gaze), np.vstack([(0, 3, 0), (0, 3, 1), cloud]), rng)
+    askew = Rotation.from_euler("z", 4 * (surface == "road"), degrees=True).as_matrix()
+    scene = tumbled_scene(askew @ looking_at(ALONG, ALONG + gaze), np.vstack([(0, 3, 0), (0, 3, 1), cloud]), rng)
     model = upright(scene, photos_with(orientation=[1] * 12))
     assert tilt_deg(model) < 1 and model.sigma_deg > 10
 

@@ -61,19 +61,20 @@ def _by_horizons(scene: Scene, tops: Floats, rights: Floats) -> tuple[Floats, fl
         up = np.linalg.eigh(level - LEVEL_GAZE_WEIGHT * np.outer(top, top))[1][:, 0]
         weights = 1 / (1 + (rights @ up / USUAL_ROLL_RAD) ** 2)
     up *= np.copysign(1, up @ (top - 0.5 * scene.cam_from_world[:, 2, :3].mean(axis=0)))
-    strengths, axes = np.linalg.eigh(level)
+    strengths = np.linalg.eigvalsh(level)
     if strengths[1] - strengths[0] > LEVEL_GAZE_WEIGHT:
         # Only a gimbal keeps a camera looking straight down.
         is_steadied = np.median(scene.cam_from_world[:, 2, :3] @ -up) > np.cos(np.radians(GIMBAL_SIGMA_DEG))
         return up, GIMBAL_SIGMA_DEG if is_steadied else UPRIGHT_SIGMA_DEG
-    return _by_main_surface(scene, up, axes[:, 2]), GUESSED_SIGMA_DEG
+    return _by_main_surface(scene, up, np.linalg.eigh(path)[1][:, 2]), GUESSED_SIGMA_DEG
 
 
 def _by_main_surface(scene: Scene, top: Floats, along: Floats) -> Floats:
     """For photos taken sideways from a straight path: a plane along it with most points is the ground or a wall."""
     offsets = scene.points[:: len(scene.points) // SURFACE_POINTS + 1] - scene.centres.mean(axis=0)
     angles = np.radians(np.arange(-90, 90, 0.5))
-    normals = np.outer(np.cos(angles), top) + np.outer(np.sin(angles), np.cross(along, top))
+    aside = np.cross(along, top) / max(np.linalg.norm(np.cross(along, top)), 1e-9)
+    normals = np.outer(np.cos(angles), np.cross(aside, along)) + np.outer(np.sin(angles), aside)
     heights, majority = np.sort(normals @ offsets.T), len(offsets) // 2
     thicknesses = heights[:, majority:] - heights[:, : len(offsets) - majority]
     best = thicknesses.min(axis=1).argmin()
