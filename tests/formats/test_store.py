@@ -109,7 +109,7 @@ def test_the_first_releases_tables_are_extended_in_place(path):
         query(path, f"ALTER TABLE images DROP COLUMN prior_{name}")
     query(path, "DROP TABLE tiepoint_checksums"), query(path, "DROP TABLE pose_priors")
     with opened_store(path, read_only=True) as store:
-        assert not store.damaged_ids() and np.array_equal(store.read_features(3).colours, FEATURES[2].colours)
+        assert not store.fails_checksum(3) and np.array_equal(store.read_features(3).colours, FEATURES[2].colours)
     run_job(path)
     assert query(path, "SELECT * FROM images")[0] == (1, "0.jpg", 1, None, None, None, None, -49.5, 68, 90)
 

@@ -1,5 +1,6 @@
 """A job's own database, damaged after the job ended."""
 
+import json
 import shutil
 
 import numpy as np
@@ -49,7 +50,7 @@ def test_localize_passes_over_a_damaged_photo_and_changes_nothing(village, villa
     before = (out / "database.db").read_bytes()
     found = tp.Localizer(out).locate(village / "0003.jpg")
     np.testing.assert_allclose(found.position, village_job.scene.centres[3], atol=0.01)
-    assert "lost the features of 1 " in caplog.text and (out / "database.db").read_bytes() == before
+    assert "lost the features of 0003.jpg" in caplog.text and (out / "database.db").read_bytes() == before
 
 
 def test_a_file_that_cannot_be_recognised_takes_overwrite(village, out, rng):
@@ -58,3 +59,11 @@ def test_a_file_that_cannot_be_recognised_takes_overwrite(village, out, rng):
         tp.reconstruct(village, out)
     assert (out / "database.db").read_bytes() == garbage
     assert tp.reconstruct(village, out, overwrite=True).scene.photo_count == 8
+
+
+def test_localize_refuses_a_report_of_other_cameras(out):
+    report = json.loads((out / "report.json").read_bytes())
+    report["models"][0]["cameras"].clear()
+    (out / "report.json").write_text(json.dumps(report))
+    with pytest.raises(tp.InputError, match="reconstruct again"):
+        tp.Localizer(out)

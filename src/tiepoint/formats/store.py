@@ -21,6 +21,7 @@ from tiepoint.formats.store_file import (
     PAIR_TABLES,
     PHOTO_TABLES,
     check_is_store,
+    fails_checksum,
     has_checksum,
     make_writable,
     record_checksum,
@@ -62,10 +63,9 @@ class Store:
         """Those whose checksums show that they are as they were written."""
         return self._thread.submit(self._ids_with_features).result()
 
-    def damaged_ids(self) -> set[int]:
-        """The images whose features have a checksum, and fail it."""
-        recorded = self._thread.submit(recorded_checksums, self._connection).result()
-        return {key for key in recorded if key < PAIR_ID_BASE} - self.ids_with_features()
+    def fails_checksum(self, image_id: int) -> bool:
+        """Never for features that were stored without one."""
+        return self._thread.submit(fails_checksum, self._connection, image_id).result()
 
     def read_features(self, image_id: int) -> Features | None:
         """None where they are missing or malformed."""

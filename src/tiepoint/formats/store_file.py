@@ -59,9 +59,15 @@ def record_checksum(connection: sqlite3.Connection, row_id: int) -> None:
 
 
 def recorded_checksums(connection: sqlite3.Connection) -> dict[int, int]:
-    """By the ID of an image or a pair. Version 0.1 kept none."""
-    has_any = "tiepoint_checksums" in table_names(connection)
-    return dict(connection.execute("SELECT id, crc32 FROM tiepoint_checksums")) if has_any else {}
+    """By the ID of an image or a pair."""
+    return dict(connection.execute("SELECT id, crc32 FROM tiepoint_checksums"))
+
+
+def fails_checksum(connection: sqlite3.Connection, row_id: int) -> bool:
+    """For a reader, which may meet a file of version 0.1 with no checksums."""
+    query = "SELECT crc32 FROM tiepoint_checksums WHERE id = ?"
+    row = connection.execute(query, [row_id]).fetchone() if "tiepoint_checksums" in table_names(connection) else None
+    return row is not None and not has_checksum(connection, row_id, row[0])
 
 
 def has_checksum(connection: sqlite3.Connection, row_id: int, recorded: int | None) -> bool:

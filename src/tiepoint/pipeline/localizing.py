@@ -1,8 +1,10 @@
 """`Localizer`: where new photos were taken in a finished model."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -13,11 +15,11 @@ from tiepoint.features.extraction import extract_features
 from tiepoint.features.matching import most_salient
 from tiepoint.features.verification import count_agreeing_matches
 from tiepoint.formats.sqlite import DamagedDatabase
-from tiepoint.formats.store import opened_store
+from tiepoint.formats.store import Store, opened_store
 from tiepoint.mapping.calibration.focal_lengths import first_guess
 from tiepoint.photos.exif import read_photo
 from tiepoint.photos.folder import unmirrored
-from tiepoint.pipeline.finished import DATABASE_FILE, read_reconstruction
+from tiepoint.pipeline.finished import DATABASE_FILE, REPAIR, read_reconstruction
 from tiepoint.placing.localisation import Localization, Neighbour, localize
 from tiepoint.scene.matches import Features
 
@@ -39,16 +41,22 @@ class Localizer:
         facts = job.report["models"][model]
         self.is_metric = facts["frame"]["unit"] == "m"
         self._devices = [camera["device"] for camera in facts["cameras"]]
+        if len(self._devices) != len(self._scene.cameras):
+            raise InputError(f"The report in {out} does not describe the model beside it. {REPAIR}")
         sigmas = {
             each["name"]: (each["position_sigma"] or 0, each["rotation_sigma_deg"] or 0)
             for each in job.report["photos"]
         }
-        self._sigmas = [sigmas.get(name, (0, 0)) for name in self._scene.photo_names()]
-        everyone = range(self._scene.photo_count)
-        self._salient = {row: most_salient(features) for row, features in self._stored_features(everyone, check=True)}
+        self._names, self._keypoints = self._scene.photo_names(), self._scene.keypoints or []
+        self._sigmas = [sigmas.get(name, (0, 0)) for name in self._names]
+        with self._opened() as store:
+            id_of = store.image_ids()
+            self._image_ids = {row: id_of[name] for row, name in enumerate(self._names) if name in id_of}
+            stored = ((row, self._features(store, row)) for row in range(self._scene.photo_count))
+            self._salient = {row: most_salient(features) for row, features in stored if features}
         if not self._salient:
             raise InputError(f"{self._database} no longer holds the model's photos. {_REMEDY}")
-        if lost := len(everyone) - len(self._salient):
+        if lost := self._scene.photo_count - len(self._salient):
             log.warning("%s has lost the features of %d of the model's photos. %s", self._database, lost, _REMEDY)
 
     def locate(self, path: str | Path) -> Localization:
@@ -58,11 +66,7 @@ class Localizer:
         salient = most_salient(features)
         votes = {row: count_agreeing_matches(salient, each) for row, each in self._salient.items()}
         ranking = sorted(votes, key=lambda row: -votes[row])
-        neighbours = {
-            row: Neighbour(each, *self._sigmas[row]) for row, each in self._stored_features(ranking[:NEIGHBOURS])
-        }
-        if not neighbours:
-            raise InputError(f"{self._database} has changed since this Localizer was made. Make a new one.")
+        neighbours = self._neighbours(ranking)
         for row in self._scene.camera_of_photo[ranking]:
             camera = self._scene.cameras[row]
             if (camera.width, camera.height) == (photo.width, photo.height) and self._devices[row] in (
@@ -76,17 +80,29 @@ class Localizer:
         except EstimationError as error:
             raise EstimationError(f"{path} is not in this scene: {error}.") from error
 
-    def _stored_features(self, rows: Iterable[int], *, check: bool = False) -> Iterator[tuple[int, Features]]:
-        """Of those of the model's photos whose stored features are the ones that it was made from."""
-        names, keypoints = self._scene.photo_names(), self._scene.keypoints or []
+    def _neighbours(self, ranking: list[int]) -> dict[int, Neighbour]:
+        """Checksums are tested only here, as damage to any other photo can do no more than change its rank."""
+        neighbours: dict[int, Neighbour] = {}
+        with self._opened() as store:
+            for row in takewhile(lambda _: len(neighbours) < NEIGHBOURS, ranking):
+                if (features := self._features(store, row)) and not store.fails_checksum(self._image_ids[row]):
+                    neighbours[row] = Neighbour(features, *self._sigmas[row])
+                else:
+                    log.warning("%s has lost the features of %s. %s", self._database, self._names[row], _REMEDY)
+        if not neighbours:
+            raise InputError(f"{self._database} no longer holds the model's photos. {_REMEDY}")
+        return neighbours
+
+    def _features(self, store: Store, row: int) -> Features | None:
+        """None unless they are the ones that the model was made from. A rebuilt database may have other IDs."""
+        features = store.read_features(self._image_ids[row]) if row in self._image_ids else None
+        return features if features and _are_same(features.keypoints[:, :2], self._keypoints[row]) else None
+
+    @contextmanager
+    def _opened(self) -> Iterator[Store]:
         try:
             with opened_store(self._database, read_only=True) as store:
-                id_of, damaged = store.image_ids(), store.damaged_ids() if check else set()
-                for row in rows:
-                    image_id = id_of.get(names[row])
-                    features = None if image_id is None or image_id in damaged else store.read_features(image_id)
-                    if features and _are_same(features.keypoints[:, :2], keypoints[row]):
-                        yield row, features
+                yield store
         except DamagedDatabase as error:
             raise InputError(f"{self._database} is damaged. {_REMEDY}") from error
 
