@@ -91,7 +91,10 @@ def _is_number(value: object) -> bool:
 
 def rows_of(chosen: Any, count: int, kind: str) -> Integers:
     """Indices from indices, a mask, or True or False for all or none."""
-    array = np.asarray(chosen)
+    try:
+        array = np.asarray(chosen)
+    except ValueError:  # lists of several lengths
+        array = np.empty((0, 0))
     if array.dtype == bool and array.shape in ((), (count,)):
         return np.flatnonzero(np.broadcast_to(array, count))
     if array.ndim > 1 or (array.size and array.dtype.kind not in "iu"):

@@ -268,3 +268,14 @@ def test_scenes_without_an_answer_are_refused(rng):
         tp.adjust(replace(scene, pixels=scene.pixels * np.nan))
     with pytest.raises(tp.InputError, match="too large"):
         tp.adjust(replace(scene, pixels=scene.pixels * 1e200), "squared")
+
+
+def test_whole_pixels_that_mostly_fit_exactly_are_not_taken_for_exact(rng):
+    scene = make_scene(rng, ["SIMPLE_PINHOLE"], photos=2, points=300)
+    poses = np.array([np.column_stack([np.eye(3), [shift, 0, 6]]) for shift in (0, -1)])  # a rectified pair
+    scene = replace(scene, cam_from_world=poses)
+    scene = replace(scene, pixels=np.round(rng.normal(project(scene), 0.1)))
+    result = tp.adjust(scene, fixed_poses=True, free_intrinsics=(), covariance=True)
+    assert 0.25 < result.noise < 0.35
+    misses = (result.scene.points - scene.points) / np.sqrt(np.einsum("nii->ni", result.covariance.points))
+    assert 0.8 < misses.std() < 1.3

@@ -134,3 +134,66 @@ def test_loose_priors_do_not_outvote_exact_observations(rng, loss):
     assert centre_error(tp.adjust(truth, loss, priors=gps).scene, truth) < 0.002
     lens = tp.IntrinsicPrior(0, "k", 0.0, 0.3)
     assert tp.adjust(truth, loss, priors=lens).scene.cameras[0].params[3] == pytest.approx(-0.05, abs=1e-4)
+
+
+@pytest.mark.parametrize("fixed_poses", [(0,), range(6)])
+@pytest.mark.parametrize("fixed_points", [(), (3, 20), range(45)])
+@pytest.mark.parametrize("free", [(), ("f", "k")])
+def test_priors_give_the_posterior_mode_whatever_is_held(rng, fixed_poses, fixed_points, free):
+    truth = make_scene(rng, points=45)
+    priors, residuals = all_priors(truth, rng)
+    held = {"fixed_poses": list(fixed_poses), "fixed_points": list(fixed_points), "free_intrinsics": free}
+    no_poses, no_points = len(fixed_poses) == 6, len(fixed_points) == 45
+    is_idle = np.array([no_poses, no_points, no_poses, not free, no_points, no_poses])
+    owner = np.repeat(np.arange(6), [12, 6, 6, 1, 2, 1])
+    for index in np.flatnonzero(is_idle):
+        if np.abs(residuals(truth)[owner == index]).max() > 5:
+            with pytest.raises(tp.InputError, match="can have no effect"):
+                tp.adjust(truth, priors=priors[index], **held)
+        else:
+            assert "Rows of priors without effect" in tp.adjust(truth, priors=priors[index], **held).notices()[0]
+    fixed = fixed_poses, fixed_points, ("cx", "cy") if free else truth.cameras[0].param_names
+    for chosen in [] if is_idle.all() else [np.flatnonzero(~is_idle), np.flatnonzero(~is_idle)[:1]]:
+        scene = tp.adjust(truth, "squared", priors=[priors[each] for each in chosen], tolerance=1e-12, **held).scene
+        is_used = np.isin(owner, chosen)
+        assert remaining_gain(*dense_system(scene, *fixed, lambda s, used=is_used: residuals(s)[used])[:2]) < 1e-5
+
+
+def test_a_prior_frees_its_intrinsic_unless_the_caller_chose(rng):
+    scene, prior = make_scene(rng, ["RADIAL"] * 2), tp.IntrinsicPrior([1], "cx", 515, 0.001)
+    assert [each.params[1] for each in tp.adjust(scene, priors=prior).scene.cameras] == pytest.approx([505, 515])
+    with pytest.raises(tp.InputError, match="cx is not in free_intrinsics"):
+        tp.adjust(scene, priors=prior, free_intrinsics="focal_length")
+
+
+@pytest.mark.parametrize("loss", ["squared", "cauchy"])
+def test_priors_move_a_scene_as_far_as_what_is_fixed_allows(rng, loss):
+    start = make_scene(rng, points=200, noise=0)
+    axis, turn = start.points[1] - start.points[0], similarity(rng)[:, :3]
+    for held, pivot, linear in [
+        ({"fixed_poses": [0]}, start.centres[0], 30 * np.eye(3)),
+        ({"fixed_points": [0]}, start.points[0], 0.1 * turn),
+        ({"fixed_points": [0, 1]}, start.points[0], Rotation.from_rotvec(2 * axis / np.linalg.norm(axis)).as_matrix()),
+    ]:
+        truth = start.transformed(np.column_stack([linear, pivot - linear @ pivot]))
+        scene = tp.adjust(start, priors=tp.PositionPrior(True, truth.centres, 0.01, loss=loss), **held).scene
+        np.testing.assert_allclose(scene.points, truth.points, atol=1e-3)
+        np.testing.assert_array_equal(scene.points[rows := held.get("fixed_points", [])], start.points[rows])
+
+
+def test_unconnected_parts_each_go_to_their_own_priors(rng):
+    start = make_scene(rng, photos=12, points=200, track=9, noise=0)
+    start = start.select_observations(start.photo_index % 2 == start.point_index % 2)
+    centres = [start.transformed(similarity(rng, 9.0, (shift, 0, 0))).centres for shift in (1e3, -4e3)]
+    fixes = np.where(np.arange(12)[:, None] % 2, *centres)
+    scene = tp.adjust(start, priors=tp.PositionPrior(True, fixes, 0.5)).scene
+    np.testing.assert_allclose(scene.centres, fixes, atol=1e-3)
+    assert scene.reprojection_errors()[start.track_lengths[start.point_index] > 1].max() < 1e-3
+
+
+def test_a_prior_on_a_photo_that_sees_nothing_drags_no_other(rng):
+    truth = make_scene(rng, points=200)
+    start = truth.select_observations(truth.photo_index < 5)
+    result = tp.adjust(start, priors=tp.PositionPrior(True, truth.centres + 50 * (np.arange(6) == 5)[:, None], 0.01))
+    np.testing.assert_allclose(result.scene.centres[:5], truth.centres[:5], atol=0.02)
+    assert [rows.tolist() for rows in result.left_out.prior_rows] == [[5]]

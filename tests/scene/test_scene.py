@@ -76,3 +76,33 @@ def test_a_field_that_is_no_collection_is_named(rng, change):
 def test_a_wrong_choice_of_photos_is_bad_input(rng, chosen):
     with pytest.raises(tp.InputError, match="Choose photos"):
         make_scene(rng).select_photos(chosen)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda scene: scene.point_index.put(0, 10**8),
+        lambda scene: scene.photo_index.put(0, -1),
+        lambda scene: scene.camera_of_photo.put(0, 1),
+        lambda scene: scene.cameras.clear(),
+        lambda scene: scene.cameras.append(None),
+        lambda scene: scene.names.pop(),
+        lambda scene: scene.points.resize((3, 3), refcheck=False),
+        lambda scene: scene.pixels.resize((len(scene.pixels), 1), refcheck=False),
+    ],
+)
+def test_a_scene_edited_in_place_is_checked_at_each_use(rng, tmp_path, edit):
+    edit(scene := replace(make_scene(rng), names=list("abcdef")))
+    for use in (
+        tp.adjust,
+        tp.Scene.reprojection_errors,
+        tp.Scene.pruned,
+        tp.Scene.rows_within_photos,
+        lambda scene: scene.track_lengths,
+        lambda scene: scene.viewing_distance,
+        lambda scene: scene.select_photos([0]),
+        lambda scene: scene.transformed(np.eye(4)),
+        lambda scene: tp.write_scene(scene, tmp_path / "model"),
+    ):
+        with pytest.raises(tp.InputError):
+            use(scene)

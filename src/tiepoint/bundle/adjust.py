@@ -1,7 +1,7 @@
 """Bundle adjustment: refine poses, intrinsics and points together."""
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from tiepoint.arrays import Integers
 from tiepoint.bundle.covariance import LEVELS, Covariance, covariance_of
 from tiepoint.bundle.free_intrinsics import free_terms
+from tiepoint.bundle.idle_priors import default_free_intrinsics, idle_rows, refuse_unmet
 from tiepoint.bundle.noise import fitted_noise
 from tiepoint.bundle.options import DEFAULT_FREE_INTRINSICS, AdjustOptions, Names
 from tiepoint.bundle.priors import ScenePrior, bind_priors
@@ -31,6 +32,7 @@ class LeftOut:
     observations_behind: Integers  # their points began behind the camera
     points: Integers  # seen in front of fewer than two photos, and neither fixed nor under a prior
     photos: Integers  # with no observation left
+    prior_rows: list[Integers]  # of each prior: on what is held, or is left out itself
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,9 @@ class Adjustment:
             "Observations left out because their point is behind the camera": len(self.left_out.observations_behind),
             "Points left as they were because fewer than two photos see them": len(self.left_out.points),
             "Photos left as they were because they see no usable point": len(self.left_out.photos),
+            "Rows of priors without effect because they are about what is held or left out": sum(
+                map(len, self.left_out.prior_rows)
+            ),
         }
         notices = [f"{text}: {count}." for text, count in counted.items() if count]
         if self.parts.max() > 0:
@@ -84,7 +89,8 @@ def adjust(
         loss: squared, absolute, huber, soft_l1, cauchy, geman_mcclure or tukey.
         scale: The loss's scale in pixels, or in sigmas if the scene has them. By default it follows the noise.
         free_intrinsics: Parameters such as "k1", or the groups "focal_length", "principal_point", "distortion" and
-            "all": one collection for all cameras, or one for each.
+            "all": one collection for all cameras, or one for each. The default also frees what an
+            `IntrinsicPrior` is about.
         fixed_poses, fixed_points: Indices, a mask, or True for all.
         priors: Any of `PositionPrior`, `OrientationPrior`, `IntrinsicPrior`, `PointPrior` and `DistancePrior`.
         covariance: True for everything, "cameras" to skip the points, or "intrinsics" for those alone.
@@ -111,13 +117,23 @@ def adjust(
     if solver not in SOLVERS:
         raise InputError(f"Unknown solver {solver!r}. Use one of {', '.join(SOLVERS)}.")
     check_scene(scene, "adjust")
+    if free_intrinsics is DEFAULT_FREE_INTRINSICS and options.priors:
+        options = replace(options, free_intrinsics=default_free_intrinsics(scene, options.priors))
     with limit_threads(threads):
-        return adjust_with(scene, options)
+        problem = problem_of(scene, options)
+        adjustment = _solved(problem, options)
+    if options.max_iterations:
+        refuse_unmet(options.priors, problem)
+    return adjustment
 
 
 def adjust_with(scene: Scene, options: AdjustOptions) -> Adjustment:
     """`adjust`, for a scene and options that are known to be sound."""
-    code, problem = loss_code(options.loss), problem_of(scene, options)
+    return _solved(problem_of(scene, options), options)
+
+
+def _solved(problem: BundleProblem, options: AdjustOptions) -> Adjustment:
+    code = loss_code(options.loss)
     summary = descend(problem, code, options.scale, options.max_iterations, options.tolerance, options.callback)
     level = options.covariance if isinstance(options.covariance, str) else "all"
     return Adjustment(
@@ -129,7 +145,12 @@ def adjust_with(scene: Scene, options: AdjustOptions) -> Adjustment:
         stop_reason=STOP_REASONS[summary.stop],
         scale=problem.loss.scale,
         noise=fitted_noise(problem)[0],
-        left_out=LeftOut(*map(np.flatnonzero, (problem.behind, ~problem.seen_points, ~problem.seen_photos))),
+        left_out=LeftOut(
+            np.flatnonzero(problem.behind),
+            np.flatnonzero(~problem.seen_points),
+            np.flatnonzero(~problem.seen_photos),
+            idle_rows(problem),
+        ),
         parts=problem.parts,
         covariance=covariance_of(problem, level) if options.covariance else None,
     )

@@ -45,16 +45,21 @@ class Motions:
         return dependence.jacobians @ self.of_points(estimate.positions(dependence.rows))
 
 
+def free_motions(constraints: list[Floats]) -> Floats:
+    """As columns, the motions that change none of these quantities, which are given by their derivatives."""
+    rows = np.vstack([np.zeros((FREEDOMS, FREEDOMS)), *(each.reshape(-1, FREEDOMS) for each in constraints)])
+    _, strengths, directions = np.linalg.svd(rows, full_matrices=False)
+    return directions[strengths < MIN_LEVERAGE].T
+
+
 def hold_gauge(problem: BundleProblem) -> tuple[Mask, str]:
     """The fewest pose entries (photos×6) to hold so that each connected part has one solution, also in words."""
     estimate, scene, parts = problem.current, problem.current.start, problem.parts
     held, phrases = np.zeros((scene.photo_count, POSE_SIZE), bool), []
-    part_of_point = np.full(len(scene.points), -1)
-    part_of_point[problem.batches.point] = parts[problem.batches.photo[problem.batches.starts[:-1]]]
-    part_of = {"photo": parts, "point": part_of_point}
+    part_of = problem.part_of
     misses = [prior.misses(estimate) for prior in problem.priors if prior.kind != "camera"]
     for part in np.unique(parts[problem.seen_photos]):
-        photos, points = np.flatnonzero(parts == part), np.flatnonzero(part_of_point == part)
+        photos, points = np.flatnonzero(parts == part), np.flatnonzero(part_of["point"] == part)
         motions = Motions.around(
             np.vstack([estimate.centres[photos], estimate.positions(points[:: len(points) // 100 + 1])])
         )
@@ -71,9 +76,7 @@ def hold_gauge(problem: BundleProblem) -> tuple[Mask, str]:
                 for each in dependences
             )
             constraints.append(effect / np.linalg.norm(effect, axis=2, keepdims=True).clip(1e-300))
-        rows = np.vstack([np.zeros((FREEDOMS, FREEDOMS)), *(each.reshape(-1, FREEDOMS) for each in constraints)])
-        _, strengths, directions = np.linalg.svd(rows, full_matrices=False)
-        loose = of_poses @ directions[strengths < MIN_LEVERAGE].T
+        loose = of_poses @ free_motions(constraints)
         anchor = np.where(fixed, -1, problem.photo_observations[photos]).argmax()
         for _ in range(loose.shape[2]):
             leverage = np.linalg.norm(loose, axis=2)

@@ -10,6 +10,7 @@ from tiepoint.bundle.problem import BundleProblem
 from tiepoint.estimation.losses import SQUARED
 from tiepoint.geometry.graphs import expand_ranges
 from tiepoint.lanes import LANES
+from tiepoint.scene.scene import Scene
 
 MIN_NOISE = 1e-6  # that of exact data
 MIN_REDUNDANCY = 0.1
@@ -22,6 +23,7 @@ class _Sample(NamedTuple):
     real: Mask
     starts: Integers  # of each batch's rows
     freedoms: Floats  # batches×lanes: each track's coordinates, less the unknowns that it bears
+    least_noise: float
 
 
 def rough_noise(problem: BundleProblem) -> float:
@@ -40,14 +42,14 @@ def fitted_noise(problem: BundleProblem) -> tuple[float, Floats]:
     clean = worst <= max(limit, np.quantile(worst[sample.real[sample.starts]], 0.1, method="higher"))
     squared = sample.squared[sample.real & np.repeat(clean, np.diff(sample.starts, append=len(sample.real)), axis=0)]
     variance = squared.sum() / max(sample.freedoms[clean].sum(), 2 * MIN_REDUNDANCY * len(squared))
-    return max(math.sqrt(variance), MIN_NOISE), squared
+    return max(math.sqrt(variance), sample.least_noise), squared
 
 
 def _rough_noise(sample: _Sample) -> float:
     squared = sample.squared[sample.real]
     median = np.partition(squared, len(squared) // 2)[len(squared) // 2]
     redundancy = max(sample.freedoms.sum() / (2 * len(squared)), MIN_REDUNDANCY)
-    return max(math.sqrt(median / math.log(4) / redundancy), MIN_NOISE)
+    return max(math.sqrt(median / math.log(4) / redundancy), sample.least_noise)
 
 
 def _sample(problem: BundleProblem) -> _Sample:
@@ -64,4 +66,15 @@ def _sample(problem: BundleProblem) -> _Sample:
         (rows - batches.starts[chosen][owner])[:, None] < lengths[owner],
         lengths[:, 0].cumsum() - lengths[:, 0],
         (2 - share_of_cameras) * lengths - 3 * points.movable[chosen],
+        _rounding_noise(problem.current.start),
     )
+
+
+def _rounding_noise(scene: Scene) -> float:
+    """Whole pixels have at least this much, although most of them may fit exactly, as in a rectified pair."""
+    if ((scene.pixels[0] - scene.pixels[-1]) % 1).any():
+        return MIN_NOISE
+    rows = np.s_[:: len(scene.pixels) // SAMPLE_BATCHES + 1]
+    if ((scene.pixels[rows] - scene.pixels[0]) % 1).any():
+        return MIN_NOISE
+    return 1 / math.sqrt(12) / (1.0 if scene.sigmas is None else float(np.median(scene.sigmas[rows])))

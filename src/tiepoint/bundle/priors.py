@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tiepoint.arrays import Floats, Integers
+from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.bundle.estimate import Estimate
 from tiepoint.bundle.unknowns import TERMS_OF_DIRECTION, directions_of
 from tiepoint.checks import as_numbers, positive, rows_of
@@ -79,6 +79,15 @@ class BoundPrior:
     precision: Floats  # rows×components: 1/sigma
     loss: Loss
     measure: Any  # a function of the estimate, rows and mean that gives `Misses`
+
+    @property
+    def ends(self) -> Integers:
+        """`rows` as n×1, or n×2."""
+        return self.rows if self.rows.ndim == 2 else self.rows[:, None]
+
+    def without(self, rows: Mask) -> "BoundPrior":
+        """With no belief in these rows, which keep their places."""
+        return replace(self, precision=self.precision * ~rows[:, None]) if rows.any() else self
 
     def thinned(self, max_rows: int) -> "BoundPrior":
         kept = slice(None, None, len(self.rows) // max_rows + 1)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tiepoint.arrays import Floats, Mask
+from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.bundle.batches import make_batches
 from tiepoint.bundle.elimination import Piece, cut_pieces, eliminate_points
 from tiepoint.bundle.estimate import Estimate
@@ -54,7 +54,7 @@ class BundleProblem:
         priors: list[BoundPrior],
         solver_name: str,
     ) -> None:
-        self.priors, self.solver_name, self.loss, self.tolerance = priors, solver_name, Loss(SQUARED, 1.0), 0.0
+        self.given_priors, self.solver_name, self.loss, self.tolerance = priors, solver_name, Loss(SQUARED, 1.0), 0.0
         self.proceeds: Callable[[int, float], bool] = lambda iteration, cost: True
         pulled, tied = (_points_with_priors(scene, priors, ends) for ends in (1, 2))
         tracks = usable_tracks(scene, fixed_points | pulled)
@@ -76,6 +76,9 @@ class BundleProblem:
 
         self.current = self.candidate = Estimate.of(scene, batches, fixed_points | tied, has_pull=bool(pulled.any()))
         self.tied_slots, self.tied_nodes = self.current.slot_of_point[tied], self.unknowns.point_node[tied]
+        # What a prior cannot move must neither drag the rest along nor add a constant that hides the cost's fall.
+        self.idle_rows = [self._idle_rows(prior) for prior in priors]
+        self.priors = [prior.without(idle) for prior, idle in zip(priors, self.idle_rows, strict=True)]
         points = self.current.points
         self._spare = points._replace(
             positions=aligned_zeros(*points.positions.shape), squared=aligned_zeros(len(points.squared))
@@ -90,6 +93,13 @@ class BundleProblem:
     @cached_property
     def solver(self) -> Solver:
         return choose_solver(self.system, self.solver_name, self.observation_count)
+
+    @cached_property
+    def part_of(self) -> dict[str, Integers]:
+        """The connected part of each "photo" and each "point"; -1 for one that is left out."""
+        of_point = np.full(len(self.seen_points), -1)
+        of_point[self.batches.point] = self.parts[self.batches.photo[self.batches.starts[:-1]]]
+        return {"photo": self.parts, "point": of_point}
 
     def restart(self, estimate: Estimate) -> None:
         """Take an estimate whose residuals are not known yet."""
@@ -120,6 +130,7 @@ class BundleProblem:
     def propose(self, damping: float) -> tuple[float, float]:
         point_damping = Damping(max(POINT_DAMPING_SHARE * damping, MIN_POINT_DAMPING), True)
         if not len(self.system.free):  # only points move, and each checks its own steps
+            set_pull_on_points(self.priors, self.current, 1.0)
             cost = self._evaluate(self.current, self.current.points, point_damping, MAX_POINT_STEPS)
             return cost, self._cost - cost
         reusing, self._reuses_matrix = self._reuses_matrix, False
@@ -161,6 +172,16 @@ class BundleProblem:
             for camera, lens, is_free in zip(start.cameras, estimate.lenses, is_calibrated, strict=True)
         ]
         return replace(start, cameras=cameras, cam_from_world=poses, points=points)
+
+    def _idle_rows(self, prior: BoundPrior) -> Mask:
+        """Those that bear only on what is held, or on something that is left out."""
+        if prior.kind == "camera":
+            by_column = prior.measure(self.current, prior.rows, prior.mean).dependences[0].jacobians[:, 0]
+            is_free = self.unknowns.column_node[prior.rows] > NO_NODE
+            return np.count_nonzero(is_free * by_column[:, self.unknowns.directions], axis=1) == 0
+        is_photo, ends = prior.kind == "photo", prior.ends
+        fixed, seen = (self.fixed_poses, self.seen_photos) if is_photo else (self.fixed_points, self.seen_points)
+        return fixed[ends].all(axis=1) | ~(fixed[ends] | seen[ends]).all(axis=1)
 
     def _evaluate(self, cameras: Estimate, points: Points, damping: Damping, max_steps: int) -> float:
         """Make the candidate from these cameras and from points moved to suit them, and return its cost."""

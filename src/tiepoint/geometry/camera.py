@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Floats
+from tiepoint.checks import as_numbers
 from tiepoint.errors import InputError
 from tiepoint.geometry.algebra import row3, set_row3
 from tiepoint.geometry.lens import FX, FY, IS_FISHEYE, LENS_SIZE, TERMS, project, unproject
@@ -69,6 +70,10 @@ class Camera:
         if min(self.lens[FX], self.lens[FY], self.width, self.height) <= 0:
             raise InputError(f"A camera's focal length, width and height must be positive: {self}.")
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy's `params` are read-only too, since `lens` would not follow an edit."""
+        return Camera, (self.model, self.width, self.height, self.params)
+
     def __eq__(self, other: Any) -> bool:
         return isinstance(other, Camera) and self._key() == other._key()
 
@@ -111,14 +116,14 @@ class Camera:
 
     def project(self, points_in_cam: ArrayLike) -> Floats:
         """Pixels (…×2) of points (…×3) in the camera's frame."""
-        points = np.require(points_in_cam, float, ("C", "A", "W", "E"))
+        points = np.require(as_numbers(points_in_cam, "points_in_cam"), float, ("C", "A", "W", "E"))
         pixels = np.empty((*points.shape[:-1], 2))
         _project_all(self.lens, _rows(points, 3), _rows(pixels, 2))
         return pixels
 
     def unproject(self, pixels: ArrayLike) -> Floats:
         """Unit rays (…×3) through pixels (…×2); NaN where the lens maps no ray to the pixel."""
-        pixels = np.require(pixels, float, ("C", "A", "W", "E"))
+        pixels = np.require(as_numbers(pixels, "pixels"), float, ("C", "A", "W", "E"))
         rays = np.empty((*pixels.shape[:-1], 3))
         _unproject_all(self.lens, _rows(pixels, 2), _rows(rays, 3))
         return rays

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Bytes, Floats, Integers, Mask
+from tiepoint.checks import as_numbers
 from tiepoint.errors import InputError
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.lens import LENS_SIZE
@@ -61,16 +62,24 @@ class Scene:
     keypoint_index: Integers | None = None  # each observation's row in its photo's keypoints
 
     def __post_init__(self) -> None:
-        for kind, fields in _FIELDS.items():
+        for fields in _FIELDS.values():
             for name, (dtype, row_shape) in fields.items():
                 if (given := getattr(self, name)) is None and hasattr(Scene, name):  # optional fields have a default
                     continue
-                value = _as_list(name, given) if dtype is None else _as_array(name, given, dtype, row_shape)
-                vars(self)[name] = value
-                if len(value) != self._count(kind):
-                    raise InputError(f"{name} has {len(value)} rows, but there are {self._count(kind)} {kind}s.")
+                vars(self)[name] = _as_list(name, given) if dtype is None else _as_array(name, given, dtype, row_shape)
+        self._check_references()
+
+    def _check_references(self) -> None:
+        """Kernels trust indices, and a scene's arrays and lists can be edited in place. So each use checks again."""
         if not all(isinstance(camera, Camera) for camera in self.cameras):
             raise InputError("cameras must be a list of tiepoint.Camera.")
+        for kind, fields in _FIELDS.items():
+            count = self._count(kind)
+            for name, (dtype, row_shape) in fields.items():
+                if (value := getattr(self, name)) is not None and len(value) != count:
+                    raise InputError(f"{name} has {len(value)} rows, but there are {count} {kind}s.")
+                if value is not None and dtype and (value.shape[1:] != row_shape or value.dtype != dtype):
+                    raise InputError(f"{name} was changed in place to {value.dtype} of shape {value.shape}.")
         for kind, name in _REFERENCE_TO.items():
             index, count = getattr(self, name), self._count(kind)
             if index.view(np.uint32).max(initial=0) >= count and len(index):
@@ -100,15 +109,18 @@ class Scene:
     @property
     def track_lengths(self) -> Integers:
         """How many observations each point has."""
+        self._check_references()
         return np.bincount(self.point_index, minlength=len(self.points))
 
     @property
     def observations_per_photo(self) -> Integers:
+        self._check_references()
         return np.bincount(self.photo_index, minlength=self.photo_count)
 
     @property
     def viewing_distance(self) -> float:
         """The median distance from a camera to a point that it sees."""
+        self._check_references()
         rows = np.s_[:: len(self.pixels) // 2000 + 1]
         sight_lines = self.points[self.point_index[rows]] - self.centres[self.photo_index[rows]]
         return float(np.median(np.linalg.norm(sight_lines, axis=1)))
@@ -140,6 +152,7 @@ class Scene:
 
     def reprojection_errors(self) -> Floats:
         """Each observation's distance in pixels from its point's projection; infinite where the point is behind."""
+        self._check_references()
         lenses = self.lenses[self.camera_of_photo]
         return reprojection_errors(
             lenses, self.cam_from_world, self.points, self.photo_index, self.point_index, self.pixels
@@ -147,6 +160,7 @@ class Scene:
 
     def check_values(self) -> None:
         """Refuse numbers that no scene can hold. Building a scene checks only shapes and indices."""
+        self._check_references()
         for name in "cam_from_world", "points", "pixels":
             values = getattr(self, name)
             if not np.isfinite(values).all():
@@ -171,12 +185,15 @@ class Scene:
 
     def pruned(self, min_track_length: int = 2) -> Self:
         """Without points that are seen too seldom, and without cameras that no photo uses."""
+        is_kept = self.track_lengths >= min_track_length
         used = np.bincount(self.camera_of_photo, minlength=len(self.cameras)) > 0
-        return self._select("point", self.track_lengths >= min_track_length)._select("camera", used)
+        return self._select("point", is_kept)._select("camera", used)
 
     def transformed(self, new_from_old: ArrayLike) -> Self:
         """The scene in another frame. `new_from_old` is a similarity, `[s·R | t]`, as a 3×4 or 4×4 matrix."""
-        matrix = np.asarray(new_from_old, float)
+        matrix = as_numbers(new_from_old, "new_from_old")
+        if matrix.shape not in ((3, 4), (4, 4)) or not np.isfinite(matrix).all():
+            raise InputError(f"new_from_old must be a finite 3×4 or 4×4 matrix; its shape is {matrix.shape}.")
         linear, shift = matrix[:3, :3], matrix[:3, 3]
         scale = np.cbrt(np.linalg.det(linear))
         if not (scale > 0 and are_rotations(linear[None] / scale).all()):
@@ -186,9 +203,10 @@ class Scene:
         return replace(self, cam_from_world=poses, points=self.points @ linear.T + shift)
 
     def _select(self, kind: str, chosen: Mask | Integers) -> Self:
+        self._check_references()
         try:
-            rows = np.arange(count := self._count(kind))[chosen]
-        except IndexError as error:
+            rows = np.arange(count := self._count(kind))[chosen].reshape(-1)
+        except (IndexError, ValueError) as error:
             raise InputError(f"Choose {kind}s by their indices, or by a mask of {count} booleans: {error}.") from error
         changes = self._rows(kind, rows)
         if name := _REFERENCE_TO.get(kind):
