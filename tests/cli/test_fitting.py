@@ -88,6 +88,24 @@ def test_the_planes_of_a_ply_cloud(rng, capsys, folder):
         ("fit linear t.csv --plot p.doc", 2, ".png"),
         ("fit curve t.csv --formula x.size*a", 2, "A formula may hold"),
         ("fit curve t.csv --formula print(a)", 2, "A formula may hold"),
+        *((f"fit curve t.csv --formula {text}", 2, "A formula may hold") for text in ("a@x", "a*exp", "pi(x)", "a|x")),
+        *((f"fit curve t.csv --formula {text}", 2, "on one side only") for text in ("y=a*y+x", "y/a=x", "a*x+b=0")),
+        ("fit curve t.csv --formula y=a=x", 2, "one = at most"),
+        ("fit curve t.csv --formula a*t+b", 2, "curve in x"),
+        ("fit curve t.csv --formula y=2*x", 2, "no parameter"),
+        ("fit curve t.csv --formula a*x*" + "9" * 400, 2, "Cannot read"),
+        ("fit curve t.csv --columns 2,3 --formula a*x*9^9^9", 2, "Cannot work out"),
+        ("fit curve t.csv --columns 2,3 --formula a*x*(-1)^0.5", 2, "negative"),
+        ("fit curve t.csv --formula height=a*x", 2, "in doubt"),
+        *(
+            (f"fit curve t.csv --formula a*x+b --start {text}", 2, "--start")
+            for text in ("5", "c=1", "a=1,2", "a=1,a=2")
+        ),
+        ("fit linear t.csv --columns 3,2 --start 1,2,3", 2, "start must be"),
+        ("ransac linear t.csv --start 1,2", 2, "own start"),
+        ("fit linear t.csv --scale 1", 2, "--loss"),
+        ("fit linear t.csv --sheet data", 2, "not an xlsx"),
+        ("fit absolutepose t.csv --camera A --camera B", 2, "--camera once"),
         ("fit absolutepose t.csv --camera PINHOLE", 2, "WIDTH"),
         ("ransac linear t.csv --columns error,height", 1, "identical"),
         ("ransac linear t.csv --columns 3,2 --min-inliers 13 --threshold 1", 1, "No Linear"),
@@ -96,3 +114,42 @@ def test_the_planes_of_a_ply_cloud(rng, capsys, folder):
 def test_errors(capsys, arguments, status, message):
     assert run(arguments.split()) == status
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("formula", "header", "response", "predictor"),
+    [
+        ("log(y) = a*x + b", "x,y", lambda x, y: np.log(y), 0),
+        ("a*x + b == log(y)", "y2,y3", lambda x, y: np.log(y), 0),
+        ("a*x + b = y", "x,y", lambda x, y: y, 0),
+        ("y/x = a*x + b", "a,b", lambda x, y: y / x, 0),
+        ("f(x) = a*x + b", "x,y", lambda x, y: y, 0),
+        ("z = a*x + b", "time,mass", lambda x, y: y, 0),
+        ("1/mass = a*time + b", "Time,Mass", lambda x, y: 1 / y, 0),
+        ("time = a*mass + b", "time,mass", lambda x, y: x, 1),
+        ("time = a*x + b", "time,mass", lambda x, y: x, 1),
+        ("x = a*y + b", "x,y", lambda x, y: x, 1),
+        ("x = a*y + b", "time,mass", lambda x, y: x, 1),
+    ],
+)
+def test_both_sides_of_a_formula_count(rng, capsys, formula, header, response, predictor):
+    x = rng.uniform(1, 5, 30)
+    rows = np.column_stack([x, np.exp(rng.normal(1 - x / 2, 0.05))])
+    np.savetxt("rows.csv", rows, delimiter=",", header=header, comments="")
+    expected = np.polyfit(rows[:, predictor], response(*rows.T), 1)
+    assert facts_of(capsys, "fit", "curve", "rows.csv", "--formula", formula)["params"] == pytest.approx(expected)
+
+
+def test_the_sigma_of_y_is_carried_to_its_logarithm(capsys):
+    facts = facts_of(capsys, "fit", "curve", "t.csv", "--formula", "log(y)=a*x+b", "--columns", "3,2", "--sigma", "0.3")
+    expected, covariance = np.polyfit(EXAMPLE_X, np.log(EXAMPLE_Y), 1, w=EXAMPLE_Y / 0.3, cov="unscaled")
+    np.testing.assert_allclose(facts["params"], expected, rtol=1e-6)
+    np.testing.assert_allclose(facts["covariance"], covariance, rtol=1e-5)
+
+
+def test_a_start_chooses_among_optima(capsys):
+    x = np.arange(1.0, 41)
+    np.savetxt("rows.csv", np.column_stack([x, np.where(x % 2, 2 * x, -x)]))
+    for slope in 2, -1:
+        options = ["--start", f"{slope + 0.01},0", "--loss", "tukey", "--scale", "1"]
+        assert facts_of(capsys, "fit", "linear", "rows.csv", *options)["params"] == pytest.approx([slope, 0], abs=1e-6)

@@ -1,4 +1,5 @@
 import gzip
+from contextlib import suppress
 
 import numpy as np
 import openpyxl
@@ -126,3 +127,37 @@ def test_a_long_file_is_read_as_cell_by_cell_whatever_comes_late(rng, tmp_path, 
         with monkeypatch.context() as patch:
             patch.setattr(reading, "_tidy_table", lambda *_: float("not tidy"))
             np.testing.assert_equal(quick, outcome(), err_msg=str(late))
+
+
+def test_damaged_tables_are_read_or_refused(rng, tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "table"
+    for row in ["x", "y"], *EXPECTED:
+        book.active.append(row)
+    book.save(path)
+    texts = [b"x,y\n1.5,-2\n3,4e-2\n", b'# run\nid;x;y\n"a";1,5;2\nb;1.234,5;NA\nTotal;2;3\n', b"1 2\t3\n4 5\t6\n"]
+    samples = [*texts, *texts, *(text + text.splitlines(True)[-2] * 210 for text in texts), path.read_bytes()]
+    pieces = [
+        *(bytes([each]) for each in b'\n\r,;\t|" #.-e1\0\xff'),
+        b"",
+        b"1e999",
+        b"Total",
+        "²٣".encode(),
+        b"\xff\xfe",
+    ]
+    for trial in range(3000):
+        content = bytearray(samples[trial % len(samples)])
+        for _ in range(rng.integers(1, 7)):
+            at = int(rng.random() ** 3 * len(content)) * rng.choice([1, 1, -1])
+            content[at : at + rng.integers(4)] = pieces[rng.integers(len(pieces))]
+        path.write_bytes(content)
+        with suppress(tp.InputError):
+            table = read_table(path, decimal=(None, None, ",")[trial % 3])
+            assert all(len(column) == len(table.lines) for column in table.columns.values())
+            assert table.values(list(table.columns)).dtype == float
+
+
+def test_a_workbook_that_unpacks_to_too_much_is_refused(tmp_path, monkeypatch):
+    openpyxl.Workbook().save(tmp_path / "book.xlsx")
+    monkeypatch.setattr(reading, "unpacked_limit", lambda packed_bytes: packed_bytes)
+    with pytest.raises(tp.InputError, match="unpacks to over"):
+        read_table(tmp_path / "book.xlsx")

@@ -9,16 +9,14 @@ from tiepoint.cli.fit_job import Job
 from tiepoint.cli.output import show, warn
 from tiepoint.errors import InputError
 from tiepoint.estimation.result import Fit
-from tiepoint.files import replacing
+from tiepoint.files import Permission, replacing
 from tiepoint.formats.tables.layout import Table
 
 
-def check_outputs(table: Path, plot: Path | None, inliers: Path | None) -> None:
+def check_outputs(table: Path, plot: Path | None, inliers: Path | None, overwrite: bool) -> None:
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
         raise InputError(f"A plot is written as .png, .svg, .pdf or .jpg, not as {plot.name}.")
-    for path in filter(None, (plot, inliers)):
-        if path.exists() and table.exists() and path.samefile(table):
-            raise InputError(f"Writing {path} would destroy the table. Choose another file.")
+    Permission([table], overwrite).check(filter(None, (plot, inliers)))
 
 
 def show_fits(

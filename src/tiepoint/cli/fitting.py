@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from tiepoint.cli.output import JsonFlag
+from tiepoint.cli.reconstruct import OverwriteFlag
 from tiepoint.errors import InputError
 
 
@@ -22,7 +23,7 @@ TablePath = Annotated[Path, typer.Argument(metavar="TABLE", help="Text with any 
 Columns = Annotated[str | None, _text("The columns, by name or by number from 1: x,y or 2,3.", "LIST")]
 Sigma = Annotated[str | None, _text("The noise: a number, or the name of a column of them.", "SIGMA")]
 Degree = Annotated[int | None, _text("Of a polynomial.")]
-Formula = Annotated[str | None, _text('Of a curve, such as "a*exp(-b*x)+c".')]
+Formula = Annotated[str | None, _text('Of a curve, such as "a*exp(-b*x)+c" or "log(y) = a*x+b".')]
 Start = Annotated[str | None, _text("For a curve's parameters, such as a=5,b=0.1. The default is 1.")]
 Cameras = Annotated[list[str] | None, _text('For a pose: "PINHOLE 640 480 500 500 320 240". Twice for two.', "CAMERA")]
 Decimal = Annotated[str | None, _text("The decimal mark, where the table leaves it in doubt.", "MARK")]
@@ -42,31 +43,38 @@ def fit(
     prior_sigma: Annotated[str | None, _text("Its sigmas; inf leaves a parameter free.", "LIST")] = None,
     degree: Degree = None,
     formula: Formula = None,
-    start: Start = None,
+    start: Annotated[str | None, _text("Parameters to refine: 2,0. For a curve also a=5,b=0.1, or else 1.")] = None,
     camera: Cameras = None,
     decimal: Decimal = None,
     sheet: Sheet = None,
     plot: Plot = None,
     inliers: Inliers = None,
+    overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Fit a model to all rows of a table: by least squares, a robust loss, or with a prior."""
     from tiepoint.cli.fit_job import make_job
     from tiepoint.cli.fit_model import make_model, numbers
     from tiepoint.cli.fit_output import check_outputs, show_fits
+    from tiepoint.cli.formula import read_formula
     from tiepoint.estimation.fit import fit as fit_model
+    from tiepoint.estimation.losses import SQUARED, loss_code
     from tiepoint.estimation.prior import Prior
     from tiepoint.formats.tables.reading import read_table
 
-    check_outputs(table, plot, inliers)
+    check_outputs(table, plot, inliers, overwrite)
     if (prior_mean is None) != (prior_sigma is None):
         raise InputError("A prior needs both --prior-mean and --prior-sigma.")
     prior = None
     if prior_mean is not None and prior_sigma is not None:
         prior = Prior(numbers(prior_mean, "--prior-mean"), numbers(prior_sigma, "--prior-sigma"))
-    chosen = make_model(model, degree, camera or [], formula, start)
-    job = make_job(*chosen, read_table(table, decimal=decimal, sheet=sheet), columns, sigma)
-    result = fit_model(job.model, *job.data, loss=loss, scale=scale, sigma=job.sigma, prior=prior)
+    if scale is not None and loss_code(loss) == SQUARED:
+        raise InputError("Least squares has no --scale. Choose a robust --loss, such as huber or tukey.")
+    rows = read_table(table, decimal=decimal, sheet=sheet)
+    curve = None if formula is None else read_formula(formula, rows.names)
+    job = make_job(make_model(model, degree, camera or [], curve, start), curve, rows, columns, sigma)
+    first = None if curve or start is None else numbers(start, "--start")
+    result = fit_model(job.model, *job.data, loss=loss, scale=scale, sigma=job.sigma, prior=prior, start=first)
     show_fits(job, [result], loss.lower() + (" with a prior" if prior else ""), plot, inliers, as_json)
 
 
@@ -91,19 +99,24 @@ def ransac(
     sheet: Sheet = None,
     plot: Plot = None,
     inliers: Inliers = None,
+    overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Find the model that most rows of a table agree on, however many are wrong."""
     from tiepoint.cli.fit_job import make_job
     from tiepoint.cli.fit_model import make_model
     from tiepoint.cli.fit_output import check_outputs, show_fits
+    from tiepoint.cli.formula import read_formula
     from tiepoint.estimation.ransac import ransac as find_one
     from tiepoint.estimation.several import ransac_all
     from tiepoint.formats.tables.reading import read_table
 
-    check_outputs(table, plot, inliers)
-    chosen = make_model(model, degree, camera or [], formula, start)
-    job = make_job(*chosen, read_table(table, decimal=decimal, sheet=sheet), columns, sigma, scores)
+    check_outputs(table, plot, inliers, overwrite)
+    if start is not None and formula is None:
+        raise InputError("RANSAC finds its own start, except for a curve. To refine one, use tiepoint fit --start.")
+    rows = read_table(table, decimal=decimal, sheet=sheet)
+    curve = None if formula is None else read_formula(formula, rows.names)
+    job = make_job(make_model(model, degree, camera or [], curve, start), curve, rows, columns, sigma, scores)
     options: dict[str, Any] = {
         "threshold": threshold,
         "sigma": job.sigma,

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tiepoint.errors import InputError
-from tiepoint.formats.cursors import read_bytes
+from tiepoint.formats.cursors import read_bytes, unpacked_limit
 from tiepoint.formats.tables.layout import (
     SPACES,
     SURVEYED_ROWS,
@@ -35,6 +36,8 @@ def read_table(path: str | Path, *, decimal: str | None = None, sheet: str | Non
     if decimal not in (None, ".", ","):
         raise InputError(f"The decimal mark is . or , and not {decimal!r}.")
     if ".ply" in path.name.lower()[-8:]:
+        if decimal or sheet:
+            raise InputError(f"{path} is a PLY cloud, which has no sheets and no choice of decimal mark.")
         from tiepoint.formats.ply import read_ply_points
 
         points = read_ply_points(path)
@@ -42,6 +45,8 @@ def read_table(path: str | Path, *, decimal: str | None = None, sheet: str | Non
     content = read_bytes(path)
     if content.startswith(b"PK\x03\x04"):
         return table_of(path, _spreadsheet_rows(path, content, sheet), None, decimal or ".")
+    if sheet:
+        raise InputError(f"{path} is not an xlsx workbook, so it has no sheet {sheet!r}.")
     text = content.decode(json.detect_encoding(content), "replace").replace("\x1a", "")
     if "\0" in text:
         raise InputError(f"{path} is not a text table. Save it as CSV or xlsx.")
@@ -106,6 +111,9 @@ def _spreadsheet_rows(path: Path, content: bytes, sheet: str | None) -> list[Row
 
     sheets: dict[str, list[Row]] = {}
     try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            if sum(member.file_size for member in archive.infolist()) > (limit := unpacked_limit(len(content))):
+                raise ValueError(f"it unpacks to over {limit >> 20} MiB, the limit at its size; save it as CSV")
         with ignored_warnings(module="openpyxl"):
             for each in openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True).worksheets:
                 if each.title.casefold() == sheet.casefold() if sheet else each.sheet_state == "visible":
