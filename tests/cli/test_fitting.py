@@ -89,7 +89,7 @@ def test_the_planes_of_a_ply_cloud(rng, capsys, folder):
         ("fit curve t.csv --formula x.size*a", 2, "A formula may hold"),
         ("fit curve t.csv --formula print(a)", 2, "A formula may hold"),
         *((f"fit curve t.csv --formula {text}", 2, "A formula may hold") for text in ("a@x", "a*exp", "pi(x)", "a|x")),
-        *((f"fit curve t.csv --formula {text}", 2, "on one side only") for text in ("y=a*y+x", "y/a=x", "a*x+b=0")),
+        *((f"fit curve t.csv --formula {text}", 2, "on one side only") for text in ("y=a*y+x", "y-b=a*x", "a*x+b=0")),
         ("fit curve t.csv --formula y=a=x", 2, "one = at most"),
         ("fit curve t.csv --formula a*t+b", 2, "curve in x"),
         ("fit curve t.csv --formula y=2*x", 2, "no parameter"),

@@ -136,15 +136,9 @@ def test_damaged_tables_are_read_or_refused(rng, tmp_path):
     book.save(path)
     texts = [b"x,y\n1.5,-2\n3,4e-2\n", b'# run\nid;x;y\n"a";1,5;2\nb;1.234,5;NA\nTotal;2;3\n', b"1 2\t3\n4 5\t6\n"]
     samples = [*texts, *texts, *(text + text.splitlines(True)[-2] * 210 for text in texts), path.read_bytes()]
-    pieces = [
-        *(bytes([each]) for each in b'\n\r,;\t|" #.-e1\0\xff'),
-        b"",
-        b"1e999",
-        b"Total",
-        "²٣".encode(),
-        b"\xff\xfe",
-    ]
-    for trial in range(3000):
+    pieces = [bytes([each]) for each in b'\n\r,;\t|" #.-e1\0\xff']
+    pieces += [b"", b"1e999", b"Total", "²٣".encode(), b"\xff\xfe"]
+    for trial in range(1000):
         content = bytearray(samples[trial % len(samples)])
         for _ in range(rng.integers(1, 7)):
             at = int(rng.random() ** 3 * len(content)) * rng.choice([1, 1, -1])

@@ -181,7 +181,7 @@ class BundleProblem:
             return np.count_nonzero(is_free * by_column[:, self.unknowns.directions], axis=1) == 0
         is_photo, ends = prior.kind == "photo", prior.ends
         fixed, seen = (self.fixed_poses, self.seen_photos) if is_photo else (self.fixed_points, self.seen_points)
-        return fixed[ends].all(axis=1) | ~(fixed[ends] | seen[ends]).all(axis=1)
+        return np.asarray(fixed[ends].all(axis=1) | ~(fixed[ends] | seen[ends]).all(axis=1))
 
     def _evaluate(self, cameras: Estimate, points: Points, damping: Damping, max_steps: int) -> float:
         """Make the candidate from these cameras and from points moved to suit them, and return its cost."""

@@ -99,12 +99,10 @@ def _side_of(part: str, text: str) -> _Side:
     except (SyntaxError, ValueError, OverflowError, RecursionError, MemoryError) as error:
         raise InputError(f"Cannot read the formula {text!r}. {_EXAMPLE}") from error
     if not is_plain:
-        raise InputError(
-            f"A formula may hold numbers, names, pi, + - * / ^ and calls of {_FUNCTIONS}; {text!r} holds more."
-        )
-    return _Side(
-        part, code, frozenset(node.id for node in ast.walk(tree) if isinstance(node, ast.Name)).difference(_KNOWN)
-    )
+        allowed = f"numbers, names, pi, + - * / ^ and calls of {_FUNCTIONS}"
+        raise InputError(f"A formula may hold {allowed}; {text!r} holds more.")
+    names = frozenset(node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
+    return _Side(part, code, names.difference(_KNOWN))
 
 
 def _is_allowed(node: ast.AST, called: list[ast.expr]) -> bool:
