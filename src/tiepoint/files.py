@@ -1,20 +1,16 @@
 """What a command may write, writes that land whole or not at all, and results as JSON."""
 
-import ctypes
 import dataclasses
 import json
 import math
 import os
 import secrets
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from tiepoint.errors import InputError
-
-_AT_FDCWD, _RENAME_EXCHANGE = -100, 2  # from Linux's headers; macOS's RENAME_SWAP is 2 as well
 
 
 class Permission:
@@ -42,8 +38,8 @@ class Permission:
         for path in taken:
             if original := self._inputs.get(_identity(path)):
                 raise InputError(f"Writing {path} would destroy the original {original}. Choose another place.")
-            if _identity(path) and path.is_dir():
-                raise InputError(f"{path} is a folder, and a file belongs there. Choose another place.")
+            if _identity(path) and not path.is_file():
+                raise InputError(f"{path} is a folder or a device, and a file belongs there. Choose another place.")
         if not self.overwrite and (foreign := next((path for path in taken if not is_own(path)), None)):
             raise InputError(
                 f"{foreign} exists, and is not on record as this command's own work. "
@@ -59,16 +55,6 @@ def _identity(path: Path) -> object:
         return None
     # Some network drives on Windows do not number their files.
     return (status.st_dev, status.st_ino) if status.st_ino else os.path.normcase(os.path.realpath(path))
-
-
-def exchange(first: Path, second: Path) -> bool:
-    """Swap two folders in one step. False where the system or the disk cannot, as on Windows or NFS."""
-    if sys.platform == "win32":
-        return False
-    libc, one, other = ctypes.CDLL(None), bytes(first), bytes(second)
-    if hasattr(libc, "renameat2"):
-        return bool(libc.renameat2(_AT_FDCWD, one, _AT_FDCWD, other, _RENAME_EXCHANGE) == 0)
-    return hasattr(libc, "renamex_np") and libc.renamex_np(one, other, _RENAME_EXCHANGE) == 0
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import pytest
 from interruptions import snapshots
 
 import tiepoint as tp
-from tiepoint.formats import ledger as ledgers
+from tiepoint.formats import swapping
 from tiepoint.formats.ledger import DRAFTS_NAME, LEDGER_NAME, finish_interrupted, locked_folder
 
 
@@ -86,7 +86,7 @@ def test_a_kill_at_any_moment_mixes_nothing_and_is_made_good(tmp_path, monkeypat
     for name, text in theirs.items():
         (folder / name).write_text(text, "utf-8")
     if obstacle == "no exchange":
-        monkeypatch.setattr(ledgers, "exchange", lambda *paths: False)
+        monkeypatch.setattr(swapping, "exchange", lambda *paths: False)
     with snapshots(folder, tmp_path / "killed") as copies:
         publish(folder, "2", new)
     assert len(copies) >= len(new) and visible(folder) == new | theirs

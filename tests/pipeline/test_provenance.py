@@ -48,6 +48,9 @@ def test_other_photos_replace_a_model_only_with_overwrite(out, others, tmp_path)
     with pytest.raises(tp.InputError, match="--overwrite"):
         tp.reconstruct(tmp_path / "clip.mp4", out)
     assert visible(out) == before
+    (out / "report.json").unlink()
+    with pytest.raises(tp.InputError, match="other photos"):
+        tp.reconstruct(others, out)
     assert tp.reconstruct(others, out, overwrite=True).recorded("photo_folder").samefile(others)
 
 
@@ -199,3 +202,11 @@ def test_error_bars_of_another_model_are_refused(out):
     np.savez(out / "point_sigmas.npz", np.ones(7))
     with pytest.raises(tp.InputError, match="does not belong"):
         tp.read_reconstruction(out).point_sigmas()
+
+
+def test_the_demo_does_not_mix_its_photos_with_the_users(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("tiepoint.demo.village.PHOTO_COUNT", 2)
+    (tmp_path / "photos").mkdir()
+    (tmp_path / "photos" / "holiday.jpg").write_bytes(b"mine")
+    assert run(["demo", str(tmp_path), "--overwrite"]) == 2 and "holiday.jpg" in capsys.readouterr().err
+    assert visible(tmp_path) == {"photos/holiday.jpg": b"mine"}

@@ -14,12 +14,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tiepoint.errors import InputError
-from tiepoint.files import Permission, exchange
+from tiepoint.files import Permission
 from tiepoint.formats.sqlite import DamagedDatabase, connected
+from tiepoint.formats.swapping import swap_files
 from tiepoint.parallel import run
 
 LEDGER_NAME, DRAFTS_NAME = ".tiepoint-ledger", ".tiepoint-drafts"
-MODELS_FOLDER = "sparse"
 _SCHEMA = """
 PRAGMA locking_mode = EXCLUSIVE;
 BEGIN EXCLUSIVE;
@@ -66,9 +66,8 @@ class Ledger:
         return {path for pattern in patterns for path in self.folder.glob(pattern)}
 
     def check_may_replace(self, group: str, patterns: Iterable[str]) -> None:
-        self.permission.check(
-            sorted(self.matching(patterns)), _intact(self._connection, self.folder, group).__contains__
-        )
+        files = sorted(path for path in self.matching(patterns) if not path.is_dir())
+        self.permission.check(files, _intact(self._connection, self.folder, group).__contains__)
 
     @contextmanager
     def publishing(
@@ -143,40 +142,10 @@ class Ledger:
         self._move(group, last_old_row, new, leaving)
 
     def _move(self, group: str, last_old_row: int, arriving: Sequence[str], leaving: set[Path]) -> None:
-        _swap_files(self._drafts, self.folder, arriving, leaving)
+        swap_files(self._drafts, self.folder, arriving, leaving)
         with self._connection:
             self._connection.execute("DELETE FROM files WHERE file_group = ? AND rowid <= ?", [group, last_old_row])
             self._connection.execute("DELETE FROM moving")
-
-
-def _swap_files(drafts: Path, folder: Path, arriving: Sequence[str], leaving: set[Path]) -> None:
-    """So that another tool never sees old files beside new ones, nor a model with only some of its photos."""
-    models, new = folder / MODELS_FOLDER, sorted((folder / name for name in arriving), key=_photos_first)
-    held = {path for path in models.rglob("*") if path.is_symlink() or not path.is_dir()}
-    is_whole = held <= leaving and not models.is_symlink() and not any(map(_is_photo, [*new, *leaving]))
-    for path in sorted(leaving - held if is_whole else leaving, key=_photos_first, reverse=True):
-        path.unlink()
-    if is_whole and exchange(drafts / MODELS_FOLDER, models):  # then there is a model at every moment
-        new = [path for path in new if not path.is_relative_to(models)]
-    elif is_whole:
-        for path in held:
-            path.unlink()
-    for path in new:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        shutil.move(drafts / path.relative_to(folder), path)
-    for parent in sorted(
-        {parent for path in leaving for parent in path.relative_to(folder).parents[:-1]}, reverse=True
-    ):
-        with suppress(OSError):  # unless it is empty
-            (folder / parent).rmdir()
-
-
-def _is_photo(path: Path) -> bool:
-    return path.suffix in (".jpg", ".png")
-
-
-def _photos_first(path: Path) -> tuple[bool, Path]:
-    return not _is_photo(path), path
 
 
 def _intact(connection: sqlite3.Connection, folder: Path, group: str) -> set[Path]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import msgspec
 
@@ -20,10 +21,12 @@ from tiepoint.pipeline.finished import (
     PROVENANCE_FILE,
     REPAIR,
     RESULT_FILES,
+    RESULTS,
     Reconstruction,
     read_reconstruction,
 )
 from tiepoint.pipeline.inputs import DIGEST_LENGTH, FRAMES, Inputs, contents_of, hashed
+from tiepoint.report.schema import Report
 
 # Version 0.1.0 wrote no such record. Its database has each photo's content hashed together with this.
 FIRST_RELEASE_SALT = "9f9200e62ade9710b4483eef211c7e1a796bec4bfe5c70bcf71076f1befd8254"
@@ -95,20 +98,18 @@ def check_unchanged(job: Reconstruction, photos: Sequence[Photo], *, masks_too: 
 
 def check_same_capture(ledger: Ledger, source: Path, inputs: Inputs | None) -> None:
     """Refuse to replace a model by that of other photos. `inputs` is None for a video."""
-    if ledger.permission.overwrite or not ledger.matching(model_files("sparse/0")):
-        return
+    if ledger.permission.overwrite or not (ledger.files(RESULTS) and ledger.matching(model_files("sparse/0"))):
+        return  # another tool's model is guarded as any file of others is
     try:
         job = read_reconstruction(ledger.folder)
-    except Error:
-        return  # nothing says what the model is of; the ledger still guards it if it is not tiepoint's
+    except Error:  # without its report, a model is known by the content of its inputs alone
+        job = Reconstruction(ledger.folder, cast(Report, {"photo_folder": None, "photos": [], "has_database": True}))
     if inputs is None:
-        video = digest_of(source)
-        is_of_frames = job.recorded("photo_folder") == job.folder / FRAMES
-        is_same = is_of_frames and all(each.startswith(video) for each in ledger.sources(FRAMES))
+        is_same = _has_same_video(job, digest_of(source), ledger)
+    elif inputs.folder is None:
+        is_same = _has_same_database(job, source, inputs.files[source])
     else:
-        is_same = (
-            _has_same_photos(job, inputs) if inputs.folder else _has_same_database(job, source, inputs.files[source])
-        )
+        is_same = _has_same_photos(job, inputs)
     if not is_same:
         other = "other photos" if inputs else "another video, or of photos"
         raise InputError(
@@ -130,6 +131,12 @@ def _has_same_photos(job: Reconstruction, inputs: Inputs) -> bool:
     )
     # One stray copy does not make another folder the same capture.
     return known >= (1 if is_in_place else max(min(len(recorded or names), len(inputs.photos)) / 2, 2))
+
+
+def _has_same_video(job: Reconstruction, digest: str, ledger: Ledger) -> bool:
+    if job.recorded("photo_folder") == job.folder / FRAMES:
+        return any(source.startswith(digest) for source in ledger.sources(FRAMES))
+    return digest in read_provenance(job).files.values()
 
 
 def _has_same_database(job: Reconstruction, path: Path, digest: str) -> bool:
