@@ -37,11 +37,11 @@ def others(tmp_path_factory):
     return folder
 
 
-def test_other_photos_replace_a_model_only_with_overwrite(out, others, tmp_path):
+def test_other_photos_replace_a_model_only_with_overwrite(out, others, village_job, tmp_path):
     folder = shutil.copytree(others, tmp_path / "others")
     shutil.copy(out / "photos" / "0001.jpg", folder / "stray.jpg")
     before = visible(out)
-    for source in folder, shutil.copy(out / "database.db", tmp_path / "other.db"):
+    for source in folder, village_job.folder / "database.db":
         with pytest.raises(tp.InputError, match=r"other photos.*--overwrite"):
             tp.reconstruct(source, out)
     (tmp_path / "clip.mp4").write_bytes(b"never opened")

@@ -142,5 +142,5 @@ def _has_same_video(job: Reconstruction, digest: str, ledger: Ledger) -> bool:
 def _has_same_database(job: Reconstruction, path: Path, digest: str) -> bool:
     if not (job.report["has_database"] or (job.folder / PROVENANCE_FILE).exists()):
         return True  # version 0.1.0 did not note which database it read
-    recorded = read_provenance(job).files | {os.path.realpath(job.folder / DATABASE_FILE): ""}
-    return os.path.realpath(path) in recorded or digest in recorded.values()
+    recorded = read_provenance(job).files
+    return os.path.realpath(path) in recorded or digest in {*recorded.values(), digest_of(job.folder / DATABASE_FILE)}
