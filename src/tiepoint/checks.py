@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.errors import InputError
 
+MAX_MAGNITUDE = 1e120  # the squares of larger numbers, and sums of those, overflow
 Seed = Any  # a whole number, a NumPy generator, or None for a fresh one
 
 

@@ -178,6 +178,7 @@ def test_many_rows_give_the_same_on_any_number_of_threads(rng):
         ((Linear(), [1, 2], [1, 2]), {"loss": "l7"}, "Unknown loss"),
         ((Linear(), [1, 2], [1, 2]), {"scale": 0}, "positive"),
         ((Linear(), [1, 2], [1, 2]), {"sigma": [1, 0]}, "positive"),
+        ((Linear(), [1, 2], [1, 2]), {"sigma": 1e-200}, "another unit"),
         ((Linear(), [1, 2], [1, 2]), {"start": [1]}, "shape"),
         ((Linear(), [1, 2], [1, 2]), {"sigma": 1, "prior": tp.Prior([1, 2], [1, 2, 3])}, "one sigma or 2"),
         ((Curve(lambda x, p: np.log(p[0] * x), [-1]), [1, 2], [1, 2]), {}, "not finite"),

@@ -26,7 +26,7 @@ def test_a_new_photo_is_located_within_its_error_bar(village_job, tmp_path, came
     sigma_m = np.linalg.norm(
         to_world(found.position + np.array([found.position_sigma, 0, 0])) - to_world(found.position)
     )
-    assert error_m < max_error_m and sigma_m < max_error_m and error_m < 10 * sigma_m
+    assert error_m < max_error_m and sigma_m < max_error_m and error_m < 3 * sigma_m
     assert found.camera.focal_length == pytest.approx(camera.focal_length, rel=0.01)
     assert found.covariance.shape == (6, 6) and np.linalg.eigvalsh(found.covariance).min() > 0
 

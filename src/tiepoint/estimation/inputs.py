@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Floats
-from tiepoint.checks import as_numbers, as_rows, time_unit_of
+from tiepoint.checks import MAX_MAGNITUDE, as_numbers, as_rows, time_unit_of
 from tiepoint.errors import EstimationError, InputError
 from tiepoint.estimation.model import Model
 from tiepoint.estimation.problem import Problem
@@ -49,6 +49,8 @@ def make_problem(
         first, second = first[usable], second[usable]
     if sigmas is not None:
         data[-1, :count] /= sigmas
+    if not 1 / MAX_MAGNITUDE < data[-1, 0] < MAX_MAGNITUDE:
+        raise InputError(f"The data or sigma is too vast or too tiny to square. Give it in another unit.")
     return Problem(model, compiled, data, count, widths, first.shape[1], frame, usable, sigmas, time_unit_of(a))
 
 

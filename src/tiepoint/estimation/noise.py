@@ -59,7 +59,7 @@ def mixture_sigma(distances: Floats, threshold: float, size: int, freedom: int) 
         before, count = variance, float(shares.sum())
         redundancy = count * size - freedom
         variance = float(shares @ squares) / max(redundancy, 1.0)
-        if not background or abs(variance - before) <= 0.01 * variance:
+        if not (background and variance and count) or abs(variance - before) <= 0.01 * variance:
             break
         log_peak = math.log(count) - size / 2 * math.log(2 * variance) - math.lgamma(size / 2 + 1)
         densities = np.exp(np.minimum(log_peak - squares / (2 * variance), 700))
@@ -91,7 +91,7 @@ def variance_factor(
     """
 
     def weight(distance: float) -> float:
-        return rho(loss.code, distance**2, loss.scale)[1] if distance <= loss.cutoff else 0.0
+        return rho(loss.code, distance * distance, loss.scale)[1] if distance <= loss.cutoff else 0.0
 
     chi = _chi(size)
     weights, moments = np.array([weight(radius * sigma) for radius in chi.radii]), chi.masses * chi.radii**2 / size

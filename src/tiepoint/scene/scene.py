@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Bytes, Floats, Integers, Mask
-from tiepoint.checks import as_numbers
+from tiepoint.checks import MAX_MAGNITUDE, as_numbers
 from tiepoint.errors import InputError
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.lens import LENS_SIZE
@@ -163,9 +163,9 @@ class Scene:
         self._check_references()
         for name in "cam_from_world", "points", "pixels":
             values = getattr(self, name)
-            if not np.isfinite(values).all():
-                row = np.argwhere(~np.isfinite(values))[0, 0]
-                raise InputError(f"{name}[{row}] is not finite: {values[row].tolist()}.")
+            if not -MAX_MAGNITUDE < values.min(initial=0) <= values.max(initial=0) < MAX_MAGNITUDE:
+                row = np.argwhere(~(np.abs(values) < MAX_MAGNITUDE))[0, 0]
+                raise InputError(f"{name}[{row}] is not finite, or too vast to work with: {values[row].tolist()}.")
         if self.sigmas is not None and not (valid := (self.sigmas > 0) & (self.sigmas < np.inf)).all():
             raise InputError(f"sigmas[{valid.argmin()}] is {self.sigmas[valid.argmin()]}, not a positive number.")
         if not (proper := are_rotations(self.cam_from_world[:, :, :3])).all():
