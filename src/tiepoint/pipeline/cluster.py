@@ -10,6 +10,7 @@ from tiepoint.errors import InputError
 from tiepoint.parallel import limit_threads
 from tiepoint.pipeline.inputs import code_version
 from tiepoint.pipeline.threads import serial_libraries
+from tiepoint.process import held
 
 CONNECT_SECONDS = 10  # for the first connection, and for a lost one to come back
 _RESUME = "Run the same command again, with or without workers, to resume."
@@ -65,7 +66,8 @@ def _connected(scheduler: Any) -> Iterator[Any]:
         raise InputError('A scheduler needs Dask. Install it in the checkout with pip install ".[dask]".') from error
     with ExitStack() as stack:
         # Tasks carry their data, so that workers need no shared disk and can be lost at any time.
-        stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}))
+        setting = "distributed.admin.large-graph-warning-threshold"
+        stack.enter_context(held(setting, lambda: dask.config.set({setting: "1 TB"})))
         if isinstance(scheduler, str):
             try:
                 client = stack.enter_context(Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False))
