@@ -235,17 +235,21 @@ def test_only_a_lossless_photo_becomes_a_png(source, tmp_path, options, suffix):
     assert tp.export_model(source[0] / "model", tmp_path, "openmvs", photos=photos).names[2] == f"photo{suffix}"
 
 
-def test_a_second_export_clears_what_trainers_derived_from_the_first(source, tmp_path):
+@pytest.mark.parametrize(
+    ("format", "derived"),
+    [("splat", ["images_4_png/a_e_1.png", "sparse/0/points3D.ply"]), ("openmvs", ["depth0001.dmap"])],
+)
+def test_a_second_export_clears_what_trainers_derived_from_the_first(source, tmp_path, format, derived):
     folder, dest = source[0], tmp_path / "scene"
-    tp.export_model(folder / "model", dest, "splat", photos=folder / "photos")
-    stale = [dest / name for name in ("images_4_png/a_e_1.png", "sparse/0/points3D.ply", "depth0001.dmap")]
-    for path in *stale, dest / "output" / "point_cloud.ply":
+    tp.export_model(folder / "model", dest, format, photos=folder / "photos")
+    *stale, result = (dest / name for name in (*derived, "output/point_cloud.ply"))
+    for path in *stale, result:
         path.parent.mkdir(exist_ok=True)
         path.write_bytes(b"theirs")
     tp.write_scene(tp.read_scene(folder / "model").select_photos([1, 2, 3]), tmp_path / "fewer")
-    tp.export_model(tmp_path / "fewer", dest, "splat", photos=folder / "photos")
-    assert not any(path.exists() for path in stale) and (dest / "output" / "point_cloud.ply").exists()
-    assert [len(list(each.iterdir())) for each in dest.glob("images*")] == [3] * 4
+    tp.export_model(tmp_path / "fewer", dest, format, photos=folder / "photos")
+    assert not any(path.exists() for path in stale) and result.exists()
+    assert {len(list(each.iterdir())) for each in dest.glob("images*")} == {3}
 
 
 def test_an_export_spares_other_files_and_the_originals(source, tmp_path):

@@ -14,7 +14,7 @@ from tiepoint.photos.folder import with_masks
 from tiepoint.photos.photo import Photo
 from tiepoint.pipeline.destinations import Destination
 from tiepoint.pipeline.finished import REPORT_FILE, Reconstruction, read_reconstruction
-from tiepoint.pipeline.inputs import EXPORTED, TRAINERS_CACHES
+from tiepoint.pipeline.inputs import EXPORTED, GSPLAT_REDUCTIONS
 from tiepoint.pipeline.provenance import check_unchanged, files_behind
 from tiepoint.pipeline.survey_files import export_survey
 from tiepoint.pipeline.threads import serial_libraries
@@ -22,6 +22,8 @@ from tiepoint.progress import Progress, silent
 from tiepoint.scene.scene import Scene
 
 FORMATS = (*LAYOUTS, "survey", "colmap", "colmap-text", "ply")
+# What a format's readers derive from it and never refresh: reduced photos, a starting cloud, depth maps.
+_CACHES = {"splat": [GSPLAT_REDUCTIONS, "sparse/0/points3D.ply"], "openmvs": ["depth[0-9]*.dmap"]}
 _SUFFIXES = {"bal": ".txt", "bundler": ".out", "nvm": ".nvm", "ply": ".ply"}
 
 
@@ -77,8 +79,8 @@ def export_model(
     models = model_files(layout.model) if layout.is_colmap else [layout.model]
     with serial_libraries(), locked_folder(dest, inputs=inputs, overwrite=overwrite) as ledger:
         ledger.check_may_replace(EXPORTED, folders)
-        alone = folders if layout.pairs_by_order else []
-        with ledger.publishing(EXPORTED, "", displaces=models, caches=TRAINERS_CACHES, alone=alone) as drafts:
+        caches, alone = _CACHES.get(format, []), folders if layout.pairs_by_order else []
+        with ledger.publishing(EXPORTED, "", displaces=models, caches=caches, alone=alone) as drafts:
             return write_layout(layout, scene, sources, drafts, max_size, progress)
 
 

@@ -18,8 +18,7 @@ from tiepoint.pipeline.options import Options
 from tiepoint.progress import Progress
 
 FRAMES, EXPORTED = "frames", "photos"  # the ledger's groups of a video's keyframes and of an export's copies
-# What trainers derive from an export and never refresh: gsplat's reductions, Inria's cloud and OpenMVS's depth maps.
-TRAINERS_CACHES = "images_*_png/*.png", "sparse/0/points3D.ply", "depth[0-9]*.dmap"
+GSPLAT_REDUCTIONS = "images_*_png/*.png"  # which its trainer makes beside an export's copies
 DIGEST_LENGTH = 64
 
 
@@ -71,7 +70,7 @@ def _copies_among(folder: Path, names: list[str]) -> set[str]:
                 f"{folder / place / LEDGER_NAME} is damaged, so exported copies cannot be told from photos. "
                 "Delete it, and move any such copies away."
             ) from error
-        copies |= written.union(*map((folder / place).glob, TRAINERS_CACHES if written else ()))
+        copies |= written.union((folder / place).glob(GSPLAT_REDUCTIONS) if written else ())
     return {name for name in names if folder / name in copies}
 
 
