@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from tiepoint.bundle.priors import OrientationPrior as OrientationPrior
     from tiepoint.bundle.priors import PointPrior as PointPrior
     from tiepoint.bundle.priors import PositionPrior as PositionPrior
+    from tiepoint.bundle.priors import ReadoutPrior as ReadoutPrior
     from tiepoint.estimation.fit import fit as fit
     from tiepoint.estimation.prior import Prior as Prior
     from tiepoint.estimation.ransac import ransac as ransac
@@ -55,6 +56,7 @@ _MODULE_OF = {
     "OrientationPrior": "bundle.priors",
     "PointPrior": "bundle.priors",
     "PositionPrior": "bundle.priors",
+    "ReadoutPrior": "bundle.priors",
     "models": "models",
     "fit": "estimation.fit",
     "ransac": "estimation.ransac",

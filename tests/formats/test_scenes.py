@@ -1,6 +1,5 @@
 import bz2
 import gzip
-import logging
 import re
 import shutil
 import struct
@@ -158,10 +157,26 @@ def rig_model(request, tmp_path):
     return tmp_path / "rig"
 
 
-def test_poses_come_from_frames_and_rigs_are_reported(rig_model, caplog):
-    with caplog.at_level(logging.WARNING):
-        assert tp.read_scene(rig_model).reprojection_errors().max() < 1e-6
-    assert "independent photos" in caplog.text
+def test_poses_come_from_frames(rig_model):
+    scene = tp.read_scene(rig_model)
+    assert scene.reprojection_errors().max() < 1e-6 and len(set(scene.frame_of_photo)) == 4
+
+
+@pytest.mark.parametrize("format", ["colmap", "colmap-text"])
+def test_rigs_survive_both_ways(rig_model, tmp_path, format):
+    pycolmap = pytest.importorskip("pycolmap")
+    scene = tp.read_scene(rig_model).select_photos(np.arange(1, 8))
+    tp.write_scene(scene, tmp_path / "again", format)
+    theirs, ours = (pycolmap.Reconstruction(each) for each in (rig_model, tmp_path / "again"))
+    assert (ours.num_rigs(), ours.num_frames(), ours.num_reg_images()) == (2, 4, 7)
+    for number, image in ours.images.items():
+        np.testing.assert_allclose(
+            image.cam_from_world().matrix(), theirs.image(number).cam_from_world().matrix(), atol=1e-12
+        )
+    np.testing.assert_allclose(tp.read_scene(tmp_path / "again").cam_from_rig, scene.cam_from_rig, atol=1e-12)
+    scene.cam_from_world[-1, 0, 3] += 0.1
+    with pytest.raises(tp.InputError, match="not where its rig puts it"):
+        tp.write_scene(scene, tmp_path / "loose", format)
 
 
 def test_writing_over_a_model_leaves_nothing_stale(rng, rig_model):

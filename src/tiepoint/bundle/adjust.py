@@ -75,6 +75,8 @@ def adjust(
     free_intrinsics: Names | Sequence[Collection[str]] = DEFAULT_FREE_INTRINSICS,
     fixed_poses: ArrayLike = False,
     fixed_points: ArrayLike = False,
+    fixed_mountings: ArrayLike = False,
+    fixed_readout: bool = False,
     priors: ScenePrior | Sequence[ScenePrior] = (),
     covariance: bool | str = False,
     max_iterations: int = 100,
@@ -92,7 +94,10 @@ def adjust(
             "all": one collection for all cameras, or one for each. The default also frees what an
             `IntrinsicPrior` is about.
         fixed_poses, fixed_points: Indices, a mask, or True for all.
-        priors: Any of `PositionPrior`, `OrientationPrior`, `IntrinsicPrior`, `PointPrior` and `DistancePrior`.
+        fixed_mountings: The same, of the cameras whose `cam_from_rig` is held. A fixed pose holds its camera's too.
+        fixed_readout: Hold the scene's `readout_motions`.
+        priors: Any of `PositionPrior`, `OrientationPrior`, `IntrinsicPrior`, `PointPrior`, `DistancePrior` and
+            `ReadoutPrior`.
         covariance: True for everything, "cameras" to skip the points, or "intrinsics" for those alone.
         max_iterations: With 0 nothing moves, which gives the cost, noise and covariance of a scene as it is.
         tolerance: Stop once a step gains less than this share of the cost.
@@ -105,6 +110,8 @@ def adjust(
         free_intrinsics=free_intrinsics,
         fixed_poses=fixed_poses,
         fixed_points=fixed_points,
+        fixed_mountings=fixed_mountings,
+        fixed_readout=fixed_readout,
         priors=priors if isinstance(priors, Sequence) else [priors],
         covariance=covariance,
         max_iterations=at_least(max_iterations, 0, "max_iterations"),
@@ -164,4 +171,6 @@ def problem_of(scene: Scene, options: AdjustOptions, terms: FreeTerms | None = N
         terms or free_terms(scene.cameras, options.free_intrinsics, options.shared_lenses),
         bind_priors(options.priors, scene),
         options.solver,
+        mask_of(options.fixed_mountings, len(scene.cameras), "cameras"),
+        options.fixed_readout,
     )

@@ -16,6 +16,8 @@ from tiepoint.bundle.noise import fitted_noise
 from tiepoint.bundle.pattern import Pattern, block_at
 from tiepoint.bundle.points import Damping, Points
 from tiepoint.bundle.problem import BundleProblem
+from tiepoint.bundle.rig_system import RigSolver
+from tiepoint.bundle.system import System
 from tiepoint.bundle.unknowns import CENTRE, NO_NODE, POSE_SIZE, ROTATION, directions_of
 from tiepoint.bundle.weighting import weights_of
 from tiepoint.errors import EstimationError
@@ -29,6 +31,7 @@ from tiepoint.jit.simd import total
 from tiepoint.lanes import LANES, numbers3, store_all, vector, vectors3, zero
 from tiepoint.parallel import run
 
+Factor = Cholesky | RigSolver
 LEVELS = ("intrinsics", "cameras", "all")
 # Shares of the diagonal, tried in turn. They give what the data leaves open a vast variance in place of a failure.
 REGULARISATIONS = (1e-15, 1e-13, 1e-11, 1e-9, 1e-7)
@@ -45,6 +48,7 @@ class Covariance:
     poses: Floats | None = None  # photos×6×6: a small rotation on the left of cam_from_world, then its translation
     centres: Floats | None = None  # photos×3×3
     points: Floats | None = None  # points×3×3, including the cameras' uncertainty
+    mountings: Floats | None = None  # cameras×6×6, of cam_from_rig as `poses` is of cam_from_world
 
     def save(self, path: str | Path) -> None:
         """As a NumPy .npz file, in which camera i's intrinsics are `intrinsics_i`."""
@@ -62,29 +66,30 @@ def covariance_of(problem: BundleProblem, level: str) -> Covariance:
     else:
         of_node, of_point = (variance * each for each in _inverse_blocks(problem, factor, level, variance))
 
+    of_node, of_mounting = np.split(of_node, [len(unknowns.free)])
     of_node = np.pad(of_node, [(0, 1), (0, 0), (0, 0)])  # zeros for NO_NODE
     intrinsics = _of_intrinsics(problem, of_node)
     if level == "intrinsics":
         return Covariance(gauge, intrinsics)
     poses, centres = _of_poses(problem, of_node[unknowns.photo_node, :POSE_SIZE, :POSE_SIZE])
+    mountings = _of_mountings(problem, of_mounting[:, :POSE_SIZE, :POSE_SIZE])
     if level == "cameras":
-        return Covariance(gauge, intrinsics, poses, centres)
+        return Covariance(gauge, intrinsics, poses, centres, mountings=mountings)
     tied = unknowns.point_node > NO_NODE
     of_point[tied] = of_node[unknowns.point_node[tied], :3, :3]
     of_point[~problem.seen_points], of_point[problem.fixed_points] = np.diag([np.inf] * 3), 0
-    return Covariance(gauge, intrinsics, poses, centres, of_point)
+    return Covariance(gauge, intrinsics, poses, centres, of_point, mountings)
 
 
-def gauged_factor(problem: BundleProblem) -> tuple[Cholesky, str]:
+def gauged_factor(problem: BundleProblem) -> tuple[Factor, str]:
     """Room for the factor of the normal matrix with the gauge held, and that gauge in words."""
     unknowns, (held, gauge) = problem.unknowns, hold_gauge(problem)
     free, (photos, entries) = unknowns.free.copy(), np.nonzero(held)
     free[unknowns.photo_node[photos], entries] = False
-    system = replace(problem.system, free=free)
-    return Cholesky(system, envelope_of(system)), gauge
+    return problem.solver_of(replace(problem.system, free=free), lambda each: Cholesky(each, envelope_of(each))), gauge
 
 
-def factor_undamped(problem: BundleProblem, factor: Cholesky, prior_weight: float, added: Floats | float = 0.0) -> None:
+def factor_undamped(problem: BundleProblem, factor: Factor, prior_weight: float, added: Floats | float = 0.0) -> None:
     problem.fill(factor.system, UNDAMPED, prior_weight)
     if not any(factor.factor(share * factor.system.stiffness + added + 1e-100) for share in REGULARISATIONS):
         raise EstimationError("The covariance is undefined: the normal equations are not finite.")
@@ -99,14 +104,25 @@ def variance_factor_of(problem: BundleProblem) -> float:
     return variance * float(weights_of(problem.loss, clean_squared).mean()) * variance_factor(loss, noise, 2)
 
 
-def _inverse_blocks(problem: BundleProblem, factor: Cholesky, level: str, prior_weight: float) -> tuple[Floats, Floats]:
-    """The diagonal blocks of the inverse normal matrix: the nodes', and the points' if they are wanted."""
+def _inverse_blocks(problem: BundleProblem, factor: Factor, level: str, prior_weight: float) -> tuple[Floats, Floats]:
+    """The diagonal blocks of the inverse normal matrix: the nodes' with any mountings', and the points' if wanted."""
     system, lens_nodes = factor.system, problem.unknowns.column_node
     factor_undamped(problem, factor, prior_weight)
-    first_node = lens_nodes[lens_nodes > NO_NODE].min(initial=len(system.free)) if level == "intrinsics" else 0
-    invert_in_place(factor, int(system.free[:first_node].sum()))
-    of_node = system.blocks[system.pattern.starts[:-1], :, : system.free.shape[1]]
+    if isinstance(factor, RigSolver):
+        assert isinstance(factor.solver, Cholesky)
+        invert_in_place(factor.solver, 0)
+        factor.expand_blocks()
+        of_mounting = np.pad(_diagonal_blocks(factor.reduced), [(0, 1), (0, 0), (0, 0)])[factor.mounting_node]
+        of_node = np.vstack([_diagonal_blocks(system), of_mounting])
+    else:
+        first_node = lens_nodes[lens_nodes > NO_NODE].min(initial=len(system.free)) if level == "intrinsics" else 0
+        invert_in_place(factor, int(system.free[:first_node].sum()))
+        of_node = _diagonal_blocks(system)
     return of_node, _of_points(problem) if level == "all" else np.empty((0, 3, 3))
+
+
+def _diagonal_blocks(system: System) -> Floats:
+    return system.blocks[system.pattern.starts[:-1], :, : system.free.shape[1]]
 
 
 def _sandwich(plain: Floats, nudged: Floats, variance: float) -> Floats:
@@ -144,6 +160,14 @@ def _of_poses(problem: BundleProblem, about_world_axes: Floats) -> tuple[Floats,
     unknown = ~problem.seen_photos & ~problem.fixed_poses
     poses[unknown], centres[unknown] = np.diag([np.inf] * POSE_SIZE), np.diag([np.inf] * 3)
     return poses, centres
+
+
+def _of_mountings(problem: BundleProblem, along_own_axes: Floats) -> Floats | None:
+    if problem.rigs is None:
+        return None
+    translations = problem.rigs.mountings(problem.current.rotations, problem.current.centres)[:, :, 3]
+    jacobians = pose_by_world_motion(np.eye(3), -translations)
+    return jacobians @ along_own_axes @ jacobians.mT
 
 
 def _of_points(problem: BundleProblem) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.bundle.batches import Batches
 from tiepoint.bundle.points import Points
-from tiepoint.bundle.unknowns import CENTRE, ROTATION, TERMS_OF_DIRECTION, Unknowns
+from tiepoint.bundle.unknowns import CENTRE, MOTION, POSE_SIZE, ROTATION, TERMS_OF_DIRECTION, Unknowns
 from tiepoint.geometry.lens import IS_FISHEYE
 from tiepoint.geometry.rotation import rotations_from_vectors
 from tiepoint.lanes import LANES, aligned_zeros
@@ -22,6 +22,7 @@ class Estimate:
     rotations: Floats
     centres: Floats
     lenses: Floats
+    readout_motions: Floats | None
     points: Points
     slot_of_point: Integers  # the batch and lane as one number; -1 for a point that is left as it was
 
@@ -39,7 +40,7 @@ class Estimate:
         points.positions[:] = scene.points.take(batches.point, axis=0).mT
         rotations, translations = scene.cam_from_world[:, :, :3], scene.cam_from_world[:, :, 3:]
         centres = -np.linalg.solve(rotations, translations)[..., 0]  # exact even where a rotation was rounded
-        return Estimate(scene, rotations, centres, scene.lenses, points, slot_of_point)
+        return Estimate(scene, rotations, centres, scene.lenses, scene.readout_motions, points, slot_of_point)
 
     def positions(self, points: Integers) -> Floats:
         slots = self.slot_of_point[points, None]
@@ -54,4 +55,13 @@ class Estimate:
         rotations = self.rotations @ rotations_from_vectors(poses[:, ROTATION])
         # Along a screw and not a straight line, so that photos that turn together keep their places among themselves.
         shifts = poses[:, CENTRE] - np.cross(poses[:, ROTATION], poses[:, CENTRE]) / 2
-        return replace(self, rotations=rotations, centres=self.centres + shifts, lenses=lenses)
+        motions = self.readout_motions
+        if motions is not None and unknowns.has_readout:
+            motions = motions + (self.motion_by_step() @ poses[:, MOTION, None])[..., 0]
+        return replace(self, rotations=rotations, centres=self.centres + shifts, lenses=lenses, readout_motions=motions)
+
+    def motion_by_step(self) -> Floats:
+        """A motion is kept along its camera's axes, and stepped as a pose is."""
+        matrices = np.zeros((len(self.rotations), POSE_SIZE, POSE_SIZE))
+        matrices[:, ROTATION, ROTATION], matrices[:, CENTRE, CENTRE] = -self.rotations, self.rotations
+        return matrices

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tiepoint.arrays import Floats, Mask
+from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.bundle.estimate import Estimate
 from tiepoint.bundle.priors import Dependence
 from tiepoint.bundle.problem import BundleProblem
@@ -52,12 +52,17 @@ def free_motions(constraints: list[Floats]) -> Floats:
     return directions[strengths < MIN_LEVERAGE].T
 
 
+def held_growth(problem: BundleProblem, photos: Integers | Mask) -> Floats:
+    """The constraint that a rig's known baseline puts on these photos' motions."""
+    return np.eye(FREEDOMS)[-1] * bool(problem.rigs and problem.rigs.has_scale[photos].any())
+
+
 def hold_gauge(problem: BundleProblem) -> tuple[Mask, str]:
     """The fewest pose entries (photos×6) to hold so that each connected part has one solution, also in words."""
     estimate, scene, parts = problem.current, problem.current.start, problem.parts
     held, phrases = np.zeros((scene.photo_count, POSE_SIZE), bool), []
     part_of = problem.part_of
-    misses = [prior.misses(estimate) for prior in problem.priors if prior.kind != "camera"]
+    misses = [prior.misses(estimate) for prior in problem.priors if prior.can_place]
     for part in np.unique(parts[problem.seen_photos]):
         photos, points = np.flatnonzero(parts == part), np.flatnonzero(part_of["point"] == part)
         motions = Motions.around(
@@ -76,8 +81,9 @@ def hold_gauge(problem: BundleProblem) -> tuple[Mask, str]:
                 for each in dependences
             )
             constraints.append(effect / np.linalg.norm(effect, axis=2, keepdims=True).clip(1e-300))
-        loose = of_poses @ free_motions(constraints)
-        anchor = np.where(fixed, -1, problem.photo_observations[photos]).argmax()
+        is_led = problem.rigs.leaders[photos] != photos if problem.rigs else np.zeros(len(photos), bool)
+        loose = (of_poses * ~is_led[:, None, None]) @ free_motions([*constraints, held_growth(problem, photos)])
+        anchor = np.where(fixed | is_led, -1, problem.photo_observations[photos]).argmax()
         for _ in range(loose.shape[2]):
             leverage = np.linalg.norm(loose, axis=2)
             photo = anchor if leverage[anchor].max() > 0.1 * leverage.max() else leverage.max(axis=1).argmax()

@@ -8,7 +8,7 @@ from tiepoint.arrays import Floats, Integers
 from tiepoint.bundle.batches import Batches
 from tiepoint.bundle.points import Damping, Points, Scratch, make_scratch, solve_points
 from tiepoint.bundle.projection import ROW_SIZE, X_BY_POINT, Y_BY_POINT, Projected, project_row, row_results
-from tiepoint.bundle.unknowns import BOTH_FOCAL_LENGTHS, NO_NODE, POSE_SIZE, Unknowns
+from tiepoint.bundle.unknowns import NO_NODE, POSE_SIZE, READOUT, Unknowns
 from tiepoint.bundle.weighting import weigh
 from tiepoint.estimation.losses import Loss
 from tiepoint.geometry.algebra import Matrix3, Vector3, add, cross, dot, multiply, scaled
@@ -27,8 +27,6 @@ from tiepoint.lanes import (
     vectors3,
     whole_vectors,
 )
-
-_DIRECTIONS = BOTH_FOCAL_LENGTHS + 1
 
 
 class Layout(NamedTuple):
@@ -66,7 +64,7 @@ def camera_parts(layout: Layout, photos: Integers) -> list[tuple[Integers, slice
 def make_workspace(layout: Layout, longest_track: int) -> Workspace:
     return Workspace(
         make_scratch(longest_track),
-        aligned_zeros((layout.jacobian_stride + _DIRECTIONS) * LANES),
+        aligned_zeros((layout.jacobian_stride + READOUT) * LANES),
         aligned_zeros((longest_track * LANES * 2 + 1) * layout.jacobian_stride),
         aligned_zeros(2 * longest_track * 3 * layout.stride),
         np.zeros(2 * longest_track, np.int64),
@@ -156,13 +154,13 @@ def _by_camera(
 ) -> None:
     _, _, x_by_point, y_by_point = row_results(work.scratch.rows, row * ROW_SIZE)
     x_by_lens, y_by_lens = gradient_by_lens(projected.lens, projected.on_plane[0], projected.on_plane[1])
-    _turn(projected.from_centre, scaled(x_by_point, root), x_by_lens, root * precision, layout, work, row, 0)
-    _turn(projected.from_centre, scaled(y_by_point, root), y_by_lens, root * precision, layout, work, row, 1)
+    _turn(projected, scaled(x_by_point, root), x_by_lens, root * precision, layout, work, row, 0)
+    _turn(projected, scaled(y_by_point, root), y_by_lens, root * precision, layout, work, row, 1)
 
 
 @inlined
 def _turn(
-    from_centre: Vector3,
+    projected: Projected,
     by_point: Vector3,
     by_lens: tuple,
     weight: Vector,
@@ -172,11 +170,15 @@ def _turn(
     axis: int,
 ) -> None:
     staging, stride = work.staging, layout.jacobian_stride
-    store_all(staging, 0, LANES, cross(from_centre, by_point) + scaled(by_point, -1.0))
+    store_all(staging, 0, LANES, cross(projected.from_centre, by_point) + scaled(by_point, -1.0))
     store_all(staging, stride * LANES, LANES, by_lens + (by_lens[FX] + by_lens[FY],))  # noqa: RUF005
     for column in range(len(layout.directions)):
-        by_direction = vector(staging, (stride + layout.directions[column]) * LANES)
-        store(staging, (POSE_SIZE + column) * LANES, by_direction * weight)
+        direction = layout.directions[column]
+        if direction == READOUT:  # a motion is a change of pose that grows with time
+            by_column = vector(staging, column * LANES) * projected.time
+        else:
+            by_column = vector(staging, (stride + direction) * LANES) * weight
+        store(staging, (POSE_SIZE + column) * LANES, by_column)
     for part in range(stride // LANES):
         tile = transpose(tile_at(staging, part * LANES * LANES, LANES))
         store_all(work.jacobians, jacobian_offset(layout, row, 0) + axis * stride + part * LANES, 2 * stride, tile)

@@ -30,6 +30,8 @@ class AdjustOptions:
     shared_lenses: Sequence[SharedLens] = ()
     fixed_poses: ArrayLike = False
     fixed_points: ArrayLike = False
+    fixed_mountings: ArrayLike = False
+    fixed_readout: bool = False
     priors: Sequence[ScenePrior] = ()
     covariance: bool | str = False
     max_iterations: int = 100

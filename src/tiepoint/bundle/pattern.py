@@ -48,13 +48,19 @@ def order_nodes(unknowns: Unknowns, tracks: Tracks, held: Mask, prior_edges: Int
     count = len(unknowns.free)
     if count <= MAX_NODES_TAKEN_AS_DENSE:
         return unknowns, _pattern(np.argwhere(~np.tri(count, dtype=bool)), count, count)
-    edges = unique_edges(np.vstack([_edges(unknowns, tracks, held), prior_edges]))
-    is_hub = np.bincount(unknowns.shared_node + 1, minlength=count + 1)[1:] > MIN_PHOTOS_OF_HUB
+    users = np.bincount(unknowns.shared_node + 1, minlength=count + 1)[1:]
+    order, pattern = ordered_pattern(np.vstack([_edges(unknowns, tracks, held), prior_edges]), users)
+    return unknowns.reordered(order), pattern
+
+
+def ordered_pattern(edges: Integers, users: Integers) -> tuple[Integers, Pattern]:
+    """An order of the nodes, each of which so many photos use, and the pattern of these edges in it."""
+    edges, count, is_hub = unique_edges(edges), len(users), users > MIN_PHOTOS_OF_HUB
     ordinary = edges[~is_hub[edges].any(axis=1)]
     orders = [np.arange(count), reverse_cuthill_mckee(ordinary, count)]
     order = min(orders, key=lambda order: _factorisation_work(np.argsort(order)[ordinary], count))
     order = order[np.argsort(is_hub[order], kind="stable")]
-    return unknowns.reordered(order), _pattern(np.argsort(order)[edges], count, count - is_hub.sum())
+    return order, _pattern(np.argsort(order)[edges], count, count - is_hub.sum())
 
 
 def _pattern(edges: Integers, count: int, first_hub: int) -> Pattern:

@@ -10,7 +10,7 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.bundle.estimate import Estimate
-from tiepoint.bundle.gauge import FREEDOMS, Motions, free_motions
+from tiepoint.bundle.gauge import FREEDOMS, Motions, free_motions, held_growth
 from tiepoint.bundle.prior_terms import prior_cost, weighted_misses
 from tiepoint.bundle.priors import BoundPrior
 from tiepoint.bundle.problem import BundleProblem
@@ -90,7 +90,7 @@ class _Placing:
 
 def place_by_priors(problem: BundleProblem, *, from_afar: bool) -> None:
     """As far as fixed poses and points allow."""
-    priors = [prior for prior in problem.priors if prior.kind != "camera" and prior.precision.any()]
+    priors = [prior for prior in problem.priors if prior.can_place and prior.precision.any()]
     parts = [problem.part_of[prior.kind][prior.ends] for prior in priors]
     for part in sorted({each for ends in parts for each in np.unique(ends).tolist()} - {-1}):
         own = [prior.without((ends != part).any(axis=1)) for prior, ends in zip(priors, parts, strict=True)]
@@ -104,10 +104,10 @@ def _play_of(problem: BundleProblem, part: int) -> _Play:
     centres = estimate.centres[photos & problem.fixed_poses]
     points = estimate.start.points[(problem.part_of["point"] == part) & problem.fixed_points]
     if not len(pins := np.vstack([centres, points])):
-        return _Play(photos, None, np.eye(FREEDOMS))
+        return _Play(photos, None, np.eye(FREEDOMS)[:, held_growth(problem, photos) == 0])
     motions = Motions(pins[0], Motions.around(np.vstack([estimate.centres[photos], pins])).reach)
     constraints = [motions.of_poses(centres[:1])[:, :3], motions.of_points(pins) / motions.reach]
-    return _Play(photos, pins[0], free_motions(constraints))
+    return _Play(photos, pins[0], free_motions([*constraints, held_growth(problem, photos)]))
 
 
 def _best_placing(estimate: Estimate, priors: list[BoundPrior], play: _Play, from_afar: bool) -> _Placed:
@@ -116,7 +116,7 @@ def _best_placing(estimate: Estimate, priors: list[BoundPrior], play: _Play, fro
     # A robust prior may be too far away to pull, while a Gaussian one is bent by outliers: try from both.
     if from_afar and best.cost > 5 * sum(np.count_nonzero(prior.precision.any(axis=1)) for prior in priors):
         gaussian = [replace(prior, loss=Loss(SQUARED, 1.0)) for prior in priors]
-        laid = _laid_over(start, priors) if play.pivot is None else start
+        laid = _laid_over(start, priors, may_grow=play.motions[-1].any()) if play.pivot is None else start
         other = _Placing(_Placing(laid, gaussian, play).current, priors, play)
         best = other if other.cost < best.cost else best
     return best.current
@@ -143,10 +143,13 @@ def _place(problem: BundleProblem, part: int, placed: _Placed) -> None:
         points=old.points._replace(positions=positions),
     )
     if prior_cost(problem.priors, new) < prior_cost(problem.priors, old):
+        if (motions := new.readout_motions) is not None:
+            growth = np.where(photos[:, None], np.repeat([1, np.linalg.norm(placed.linear[0])], 3), 1)
+            new = replace(new, readout_motions=motions * growth)
         problem.restart(new)
 
 
-def _laid_over(start: _Placed, priors: list[BoundPrior]) -> _Placed:
+def _laid_over(start: _Placed, priors: list[BoundPrior], *, may_grow: bool) -> _Placed:
     """With the middle, size and best rotation of the positions that priors give."""
     sources, targets = np.empty((0, 3)), np.empty((0, 3))
     for prior in priors:
@@ -158,4 +161,4 @@ def _laid_over(start: _Placed, priors: list[BoundPrior]) -> _Placed:
         return start
     source, target = Motions.around(sources), Motions.around(targets)
     rotation = nearest_rotation((targets - targets.mean(axis=0)).T @ (sources - sources.mean(axis=0)))
-    return start.moved(rotation, target.reach / source.reach, source.origin, target.origin)
+    return start.moved(rotation, target.reach / source.reach if may_grow else 1.0, source.origin, target.origin)

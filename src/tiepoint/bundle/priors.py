@@ -14,15 +14,16 @@ from numpy.typing import ArrayLike
 
 from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.bundle.estimate import Estimate
-from tiepoint.bundle.unknowns import TERMS_OF_DIRECTION, directions_of
+from tiepoint.bundle.unknowns import POSE_SIZE, TERMS_OF_DIRECTION, directions_of
 from tiepoint.checks import as_numbers, positive, rows_of
 from tiepoint.errors import InputError
 from tiepoint.estimation.losses import Loss, loss_code
 from tiepoint.geometry.lens import FX, FY, IS_FISHEYE
 from tiepoint.geometry.rotation import vectors_from_rotations
+from tiepoint.geometry.shutter import MOTION_SIZE
 from tiepoint.scene.scene import Scene, are_rotations
 
-Kind = Literal["photo", "camera", "point"]
+Kind = Literal["photo", "readout", "camera", "point"]
 _BY_ROTATION, _BY_CENTRE = np.eye(6)[:3], np.eye(6)[3:]
 
 
@@ -79,6 +80,11 @@ class BoundPrior:
     precision: Floats  # rows×components: 1/sigma
     loss: Loss
     measure: Any  # a function of the estimate, rows and mean that gives `Misses`
+
+    @property
+    def can_place(self) -> bool:
+        """Whether it cares where the scene is."""
+        return self.kind in ("photo", "point")
 
     @property
     def ends(self) -> Integers:
@@ -189,6 +195,21 @@ class AspectPrior(ScenePrior):
 
 
 @dataclass(frozen=True, eq=False)
+class ReadoutPrior(ScenePrior):
+    """How photos' cameras moved while a rolling shutter was read. `mean` is n×6, as `Scene.readout_motions` is."""
+
+    photos: ArrayLike
+    mean: ArrayLike
+    sigma: ArrayLike
+
+    def bound_to(self, scene: Scene) -> BoundPrior:
+        if scene.readout_motions is None:
+            raise InputError("ReadoutPrior needs a scene with readout_motions. Give it zeros to start from.")
+        rows = rows_of(self.photos, scene.photo_count, "photos")
+        return self._bind("readout", rows, self.mean, self.sigma, (MOTION_SIZE,), _readout_motions)
+
+
+@dataclass(frozen=True, eq=False)
 class DistancePrior(ScenePrior):
     """Scale bars: the distances within `pairs` (n×2) of points, or with `between="photos"` of camera centres."""
 
@@ -232,6 +253,12 @@ def _positions(estimate: Estimate, photos: Integers, mean: Floats) -> Misses:
 
 def _points(estimate: Estimate, points: Integers, mean: Floats) -> Misses:
     return Misses(mean - estimate.positions(points), [Dependence("point", points, np.eye(3))])
+
+
+def _readout_motions(estimate: Estimate, photos: Integers, mean: Floats) -> Misses:
+    assert estimate.readout_motions is not None
+    jacobians = np.pad(estimate.motion_by_step()[photos], [(0, 0), (0, 0), (POSE_SIZE, 0)])
+    return Misses(mean - estimate.readout_motions[photos], [Dependence("readout", photos, jacobians)])
 
 
 def _aspects(estimate: Estimate, cameras: Integers, mean: Floats) -> Misses:

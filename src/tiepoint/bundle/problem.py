@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from tiepoint.bundle.points import Damping, Points, move_points
 from tiepoint.bundle.prior_terms import add_priors, prior_cost, prior_edges, set_pull_on_points
 from tiepoint.bundle.priors import BoundPrior
 from tiepoint.bundle.projection import make_views
+from tiepoint.bundle.rig_system import RigSolver
 from tiepoint.bundle.solvers import Solver, choose_solver
 from tiepoint.bundle.system import System
 from tiepoint.bundle.tied_points import add_tied_points
@@ -26,10 +28,12 @@ from tiepoint.bundle.weighting import total_cost
 from tiepoint.errors import EstimationError, InputError
 from tiepoint.estimation.losses import SQUARED, Loss
 from tiepoint.geometry.camera import Camera
+from tiepoint.geometry.graphs import component_labels
 from tiepoint.geometry.lens import FX, FY
 from tiepoint.geometry.pose import poses_from
 from tiepoint.lanes import LANES, aligned_zeros
 from tiepoint.parallel import run
+from tiepoint.scene.rigs import Rigs, first_in_frame
 from tiepoint.scene.scene import Scene
 
 POINT_DAMPING_SHARE = 1e-2  # of the cameras' damping: a point checks its own steps
@@ -53,6 +57,8 @@ class BundleProblem:
         free_terms: FreeTerms,
         priors: list[BoundPrior],
         solver_name: str,
+        fixed_mountings: Mask,
+        fixed_readout: bool,
     ) -> None:
         self.given_priors, self.solver_name, self.loss, self.tolerance = priors, solver_name, Loss(SQUARED, 1.0), 0.0
         self.proceeds: Callable[[int, float], bool] = lambda iteration, cost: True
@@ -68,7 +74,12 @@ class BundleProblem:
             )
         self.fixed_poses, self.fixed_points = fixed_poses, fixed_points
         tied &= self.seen_points & ~fixed_points
-        unknowns = choose_unknowns(scene, self.seen_photos, fixed_poses, free_terms, tied)
+        self.rigs: Rigs | None = None
+        if scene.frame_of_photo is not None and not fixed_poses.all():
+            scene = self._with_rigs(scene, scene.frame_of_photo, fixed_mountings)
+        frees_readout = scene.readout_motions is not None and not (fixed_readout or fixed_poses.all())
+        unknowns = choose_unknowns(scene, self.seen_photos, fixed_poses, free_terms, tied, frees_readout)
+        self._readout_gradients = None if scene.readout_motions is None else scene.readout_gradients
         self.unknowns, pattern = order_nodes(unknowns, tracks, fixed_points | tied, prior_edges(priors, unknowns))
         self.batches = batches = make_batches(scene, tracks, self.unknowns.photo_node)
         self.layout, self.system = make_layout(self.unknowns), System.empty(pattern, self.unknowns.free)
@@ -91,8 +102,16 @@ class BundleProblem:
             raise InputError("The scene's reprojection errors are too large to compute. Check its units and poses.")
 
     @cached_property
-    def solver(self) -> Solver:
-        return choose_solver(self.system, self.solver_name, self.observation_count)
+    def solver(self) -> Solver | RigSolver:
+        return self.solver_of(
+            self.system, lambda system: choose_solver(system, self.solver_name, self.observation_count)
+        )
+
+    def solver_of(self, system: System, solver_for: Callable[[System], Solver]) -> Any:
+        """What `solver_for` makes of the system, behind a `RigSolver` where there are rigs."""
+        if self.rigs is None:
+            return solver_for(system)
+        return RigSolver(system, self.rigs, self.unknowns.photo_node, lambda: self.current, solver_for)
 
     @cached_property
     def part_of(self) -> dict[str, Integers]:
@@ -143,6 +162,10 @@ class BundleProblem:
         step = self.solver.solve(system.descent)
         predicted += float((step * (system.descent + self._added_diagonal * step)).sum()) / 2
         moved, points = self.current.with_cameras_moved(self.unknowns, step), self.current.points
+        if self.rigs:  # the step keeps frames rigid to the first order only
+            poses = moved.rotations, moved.centres
+            rotations, centres = self.rigs.rigid(*poses, self.rigs.mountings(*poses))
+            moved = replace(moved, rotations=rotations, centres=centres)
         if not (moved.lenses[:, (FX, FY)] > 0).all():
             return math.inf, predicted
         if len(self.tied_slots):
@@ -157,12 +180,15 @@ class BundleProblem:
         self._spare, self.current, self._cost = self.current.points, self.candidate, self._candidate_cost
 
     def views_of(self, estimate: Estimate) -> Floats:
-        return make_views(estimate.rotations, estimate.centres, estimate.lenses[self.unknowns.camera_of_photo])
+        motions, lenses = estimate.readout_motions, estimate.lenses[self.unknowns.camera_of_photo]
+        readouts = None if motions is None else np.hstack([motions, np.asarray(self._readout_gradients)])
+        return make_views(estimate.rotations, estimate.centres, lenses, readouts)
 
     def scene(self) -> Scene:
         """The current estimate. What could not move keeps its exact values."""
         estimate, start = self.current, self.current.start
-        moved = (self.seen_photos & ~self.fixed_poses)[:, None, None]
+        rigs, leaders = self.rigs, self.rigs.leaders if self.rigs else slice(None)
+        moved = ((self.seen_photos | self.fixed_poses)[leaders] & ~self.fixed_poses)[:, None, None]
         poses = np.where(moved, poses_from(estimate.rotations, estimate.centres), start.cam_from_world)
         points = estimate.points.positions.mT.reshape(-1, 3).take(estimate.slot_of_point, axis=0)
         points[~self.seen_points] = start.points[~self.seen_points]
@@ -171,7 +197,30 @@ class BundleProblem:
             Camera.from_lens(camera.model, camera.width, camera.height, lens) if is_free else camera
             for camera, lens, is_free in zip(start.cameras, estimate.lenses, is_calibrated, strict=True)
         ]
-        return replace(start, cameras=cameras, cam_from_world=poses, points=points)
+        return replace(
+            start,
+            cameras=cameras,
+            cam_from_world=poses,
+            points=points,
+            cam_from_rig=rigs.mountings(estimate.rotations, estimate.centres) if rigs else start.cam_from_rig,
+            readout_motions=estimate.readout_motions,
+        )
+
+    def _with_rigs(self, scene: Scene, frames: Integers, fixed_mountings: Mask) -> Scene:
+        """Find the rigs, and return the scene with its frames made rigid."""
+        seen, fixed = self.seen_photos, self.fixed_poses
+        rigs = Rigs.of(frames, scene.camera_of_photo, scene.mountings, fixed_mountings, seen, fixed)
+        if not rigs.is_mounted.any():
+            return scene
+        self.rigs, links = rigs, np.column_stack([self.parts, self.parts[first_in_frame(frames, ~seen)]])[seen]
+        joined = np.unique(component_labels(links.astype(np.int64), self.parts.max() + 1), return_inverse=True)[1]
+        self.parts = np.where(seen, joined[self.parts], -1)
+        poses = poses_from(*rigs.rigid(scene.cam_from_world[:, :, :3], scene.centres, rigs.given))
+        if (contradicted := fixed & ~np.isclose(poses, scene.cam_from_world, atol=1e-6).all(axis=(1, 2))).any():
+            raise InputError(
+                f"Photo {contradicted.argmax()} is fixed, but cam_from_rig puts it elsewhere in its frame."
+            )
+        return replace(scene, cam_from_world=np.where(fixed[:, None, None], scene.cam_from_world, poses))
 
     def _idle_rows(self, prior: BoundPrior) -> Mask:
         """Those that bear only on what is held, or on something that is left out."""
@@ -179,7 +228,9 @@ class BundleProblem:
             by_column = prior.measure(self.current, prior.rows, prior.mean).dependences[0].jacobians[:, 0]
             is_free = self.unknowns.column_node[prior.rows] > NO_NODE
             return np.count_nonzero(is_free * by_column[:, self.unknowns.directions], axis=1) == 0
-        is_photo, ends = prior.kind == "photo", prior.ends
+        if prior.kind == "readout" and not self.unknowns.has_readout:
+            return np.ones(len(prior.rows), bool)
+        is_photo, ends = prior.kind != "point", prior.ends
         fixed, seen = (self.fixed_poses, self.seen_photos) if is_photo else (self.fixed_points, self.seen_points)
         return np.asarray(fixed[ends].all(axis=1) | ~(fixed[ends] | seen[ends]).all(axis=1))
 

@@ -6,14 +6,17 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.bundle.batches import Batches
-from tiepoint.geometry.algebra import Matrix3, Vector3, multiply, multiply_transposed, scaled, subtract
+from tiepoint.geometry.algebra import Matrix3, Vector3, multiply, multiply_transposed, scaled, subtract, transposed
 from tiepoint.geometry.lens import IS_FISHEYE, LENS_SIZE, Lens, perspective, to_pixel, to_plane
+from tiepoint.geometry.shutter import turned
 from tiepoint.jit import inlined, jitable
 from tiepoint.jit.simd import Vector, mask_bits, store, transpose, where
 from tiepoint.lanes import LANES, Tile, number, store_all, tile_at, vector, vectors3, zero
 
-# A photo's view is its rotation, its centre, four spare numbers and its lens: four tiles for eight photos.
-VIEW_SIZE = 16 + LENS_SIZE
+# A photo's view, in tiles for eight photos: its rotation, its centre, whether the scene has a rolling shutter, and
+# three spare numbers; its lens; and its motion during read-out, with the gradient of that time by the pixel.
+READOUT = 16 + LENS_SIZE
+VIEW_SIZE = READOUT + 8
 
 # Where the results for a row lie in a batch's scratch array. Residuals are observed minus predicted, in sigmas.
 RESIDUAL_X, RESIDUAL_Y, X_BY_POINT, Y_BY_POINT, ROW_SIZE = (LANES * slot for slot in (0, 1, 2, 5, 8))
@@ -25,10 +28,15 @@ class Projected(NamedTuple):
     from_centre: Vector3
     squared: Vector  # the residual's squared norm
     behind: Vector  # 1 or 0
+    time: Vector  # at which the pixel was read
 
 
-def make_views(rotations: Floats, centres: Floats, lenses: Floats) -> Floats:
-    return np.hstack([rotations.reshape(-1, 9), centres, np.zeros((len(centres), 4)), lenses])
+def make_views(rotations: Floats, centres: Floats, lenses: Floats, readouts: Floats | None) -> Floats:
+    views = np.zeros((len(centres), VIEW_SIZE))
+    views[:, :9], views[:, 9:12], views[:, 16:READOUT] = rotations.reshape(-1, 9), centres, lenses
+    if readouts is not None:
+        views[:, 12], views[:, READOUT:] = 1, readouts
+    return views
 
 
 @inlined
@@ -44,8 +52,12 @@ def project_row(batches: Batches, row: int, views: Floats, point: Vector3, scrat
     """Write residuals and their gradients by the point to `scratch`, from `offset` on."""
     rotation, centre = poses_of_row(batches, row, views)
     lens = _gather(views, batches.photo, row, 16) + _gather(views, batches.photo, row, 24)
-    from_centre = subtract(point, centre)
-    point_in_cam = multiply(rotation, from_centre)
+    from_centre, time = subtract(point, centre), zero()
+    if number(views, 12):
+        rotation, time = _as_read(batches, row, views, rotation, scratch, offset)
+        point_in_cam = subtract(multiply(rotation, from_centre), vectors3(scratch, offset, LANES))
+    else:
+        point_in_cam = multiply(rotation, from_centre)
     if mask_bits(lens[IS_FISHEYE] > 0):
         store_all(scratch, offset, LANES, point_in_cam)
         _to_plane_by_lane(views, batches.photo, row, scratch, offset)
@@ -62,7 +74,19 @@ def project_row(batches: Batches, row: int, views: Floats, point: Vector3, scrat
     store_all(scratch, offset + Y_BY_POINT, LANES, scaled(multiply_transposed(rotation, y_by_point), precision))
     behind = where(point_in_cam[2] <= 0, 1 - lens[IS_FISHEYE], zero())
     squared = residual_x * residual_x + residual_y * residual_y
-    return Projected(lens, (on_plane[0], on_plane[1]), from_centre, squared, behind)
+    return Projected(lens, (on_plane[0], on_plane[1]), from_centre, squared, behind, time)
+
+
+@jitable
+def _as_read(
+    batches: Batches, row: int, views: Floats, rotation: Matrix3, scratch: Floats, offset: int
+) -> tuple[Matrix3, Vector]:
+    """The rotation at the time that each pixel was read, and that time. The way moved by then goes to `scratch`."""
+    readout, (x, y, _) = _gather(views, batches.photo, row, READOUT), vectors3(batches.measured, 3 * LANES * row, LANES)
+    time = x * readout[6] + y * readout[7] - 0.5
+    back, (first, second, third) = scaled((readout[0], readout[1], readout[2]), 0 - time), transposed(rotation)
+    store_all(scratch, offset, LANES, turned(scaled((readout[3], readout[4], readout[5]), time), back))
+    return transposed((turned(first, back), turned(second, back), turned(third, back))), time
 
 
 @inlined

@@ -15,8 +15,7 @@ import numpy as np
 
 from tiepoint.arrays import Floats
 from tiepoint.bundle.adjust import problem_of
-from tiepoint.bundle.cholesky import Cholesky
-from tiepoint.bundle.covariance import factor_undamped, gauged_factor, variance_factor_of
+from tiepoint.bundle.covariance import Factor, factor_undamped, gauged_factor, variance_factor_of
 from tiepoint.bundle.free_intrinsics import free_terms
 from tiepoint.bundle.linearisation import camera_parts
 from tiepoint.bundle.noise import fitted_noise
@@ -81,7 +80,9 @@ def _problem(scene: Scene, options: AdjustOptions, terms: FreeTerms | None = Non
 def _with_breathing(scene: Scene, options: AdjustOptions) -> tuple[BundleProblem, Floats]:
     """Photos that share an fx and an fy each get a small zoom of their own. Also its precision, by node."""
     terms, cameras = free_terms(scene.cameras, options.free_intrinsics, options.shared_lenses), scene.camera_of_photo
-    breathes = terms.directions[:, FX] & ~terms.own[:, FX]
+    breathes = (
+        terms.directions[:, FX] & ~terms.own[:, FX] & (scene.frame_of_photo is None)
+    )  # a rig's sensors are cameras
     is_copied = (breathes & (np.bincount(cameras, minlength=len(breathes)) > 1))[cameras]
     originals = np.r_[np.arange(len(breathes)), cameras[is_copied]]  # the priors still name these
     terms, breathes = FreeTerms._make(each[originals] for each in terms), breathes[originals]
@@ -128,7 +129,7 @@ def _field_sizes(response: Response) -> Floats:
     return np.sqrt(np.maximum(actual / simulated, actual.sum() / simulated.sum()))
 
 
-def _moves_by(fields: Floats, problem: BundleProblem, factor: Cholesky) -> Floats:
+def _moves_by(fields: Floats, problem: BundleProblem, factor: Factor) -> Floats:
     """How far the fields move each photo and its lens."""
     unmoved = np.zeros((len(fields), POSE_SIZE + len(problem.layout.directions), SAMPLES))
     by_photo, (count, width) = respond(problem, Errors(fields, unmoved)).descents, factor.system.free.shape

@@ -1,8 +1,9 @@
 """The unknowns that remain once points are eliminated, gathered into equally wide nodes.
 
-A photo's node holds a small rotation about the world's axes, a shift of its centre and the intrinsics that it shares
-with no other photo. Shared intrinsics have a node of their own, and so has a point that a prior ties to something
-else. All cameras use the same intrinsic columns; `free` says which entries of a node may move.
+A photo's node holds a small rotation about the world's axes, a shift of its centre, the same two for its motion during
+read-out where that is free, and the intrinsics that it shares with no other photo. Shared intrinsics have a node of
+their own, and so has a point that a prior ties to something else. All cameras use the same intrinsic columns; `free`
+says which entries of a node may move.
 """
 
 from dataclasses import dataclass, replace
@@ -18,9 +19,10 @@ from tiepoint.lanes import LANES
 from tiepoint.scene.scene import Scene
 
 POSE_SIZE = 6
-ROTATION, CENTRE = slice(0, 3), slice(3, POSE_SIZE)
+ROTATION, CENTRE, MOTION = slice(0, 3), slice(3, POSE_SIZE), slice(POSE_SIZE, 2 * POSE_SIZE)
 BOTH_FOCAL_LENGTHS = len(TERMS)  # the one direction in which a parameter moves two of the lens's terms
-TERMS_OF_DIRECTION = np.vstack([np.eye(len(TERMS)), np.isin(range(len(TERMS)), (FX, FY))])
+READOUT = BOTH_FOCAL_LENGTHS + 1  # stands for each column of a photo's motion, which come first and move no term
+TERMS_OF_DIRECTION = np.vstack([np.eye(len(TERMS)), np.isin(range(len(TERMS)), (FX, FY)), np.zeros(len(TERMS))])
 NO_NODE = -1
 
 
@@ -51,6 +53,14 @@ class Unknowns:
     camera_of_photo: Integers
 
     @property
+    def has_readout(self) -> bool:
+        return READOUT in self.directions
+
+    @property
+    def readout_node(self) -> Integers:
+        return self.photo_node if self.has_readout else np.full_like(self.photo_node, NO_NODE)
+
+    @property
     def shared_node(self) -> Integers:
         """For each photo, the node of the intrinsics that are not in its own."""
         return self.lens_node[self.camera_of_photo]
@@ -61,7 +71,9 @@ class Unknowns:
         return replace(self, free=self.free[order], **nodes)
 
 
-def choose_unknowns(scene: Scene, seen: Mask, fixed_poses: Mask, terms: FreeTerms, tied_points: Mask) -> Unknowns:
+def choose_unknowns(
+    scene: Scene, seen: Mask, fixed_poses: Mask, terms: FreeTerms, tied_points: Mask, frees_readout: bool
+) -> Unknowns:
     """Photos that are not `seen` have no unknowns."""
     camera_of_photo, camera_count = scene.camera_of_photo, len(scene.cameras)
     users = np.bincount(terms.lens[camera_of_photo[seen]], minlength=camera_count)[terms.lens]
@@ -70,10 +82,11 @@ def choose_unknowns(scene: Scene, seen: Mask, fixed_poses: Mask, terms: FreeTerm
     # Columns that must lie in a photo's node come first, which keeps the nodes narrow.
     popularity = is_free.sum(axis=0) + camera_count * (is_free & terms.own).any(axis=0)
     directions = np.argsort(-popularity, kind="stable")[: np.count_nonzero(popularity)]
+    directions = np.r_[np.full(motion_size := POSE_SIZE * frees_readout, READOUT), directions]
     is_free, is_own = is_free[:, directions], (is_free & terms.own)[:, directions]
     columns_needed = (is_free * np.arange(1, len(directions) + 1)).max(axis=1, initial=0)
     is_alone = (columns_needed > 0) & (users == 1) & is_seen
-    least_width = max(POSE_SIZE + int(is_own.any(axis=0).sum()), len(directions))
+    least_width = max(POSE_SIZE + motion_size + int(is_own.any(axis=0).sum()), len(directions))
     width = _best_width(columns_needed[is_alone], int(seen.sum()), least_width, len(directions))
     is_own |= is_free & (is_alone & (POSE_SIZE + columns_needed <= width))[:, None]
     shares = np.bincount(terms.lens, (is_free & ~is_own).any(axis=1), camera_count) > 0
@@ -88,7 +101,7 @@ def choose_unknowns(scene: Scene, seen: Mask, fixed_poses: Mask, terms: FreeTerm
     column_entry = POSE_SIZE * is_own + np.arange(len(directions))
 
     free = np.zeros((has_node.sum(), width), bool)
-    free[photo_node[seen & ~fixed_poses], :POSE_SIZE] = True
+    free[photo_node[seen & ~fixed_poses], : POSE_SIZE + motion_size] = True
     free[point_node[tied_points], :3] = True
     free[column_node[is_free], column_entry[is_free]] = True
     return Unknowns(directions, photo_node, lens_node, point_node, column_node, column_entry, free, camera_of_photo)

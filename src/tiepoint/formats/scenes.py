@@ -54,9 +54,12 @@ def read_scene(path: str | PathLike[str]) -> Scene:
 
 
 def write_scene(scene: Scene, path: str | PathLike[str], format: str | None = None) -> None:
-    """Write in the format that the suffix stands for; a folder is binary COLMAP. Geometry is kept, or else refused."""
+    """Write in the format that the suffix stands for; a folder is binary COLMAP. Geometry is kept, or else refused.
+
+    No format holds a rolling shutter, so observations are written as the middle line's pose would see them.
+    """
     check_scene(scene, "write_scene")
-    WRITERS[format_of(Path(path), format)](scene, Path(path))
+    WRITERS[format_of(Path(path), format)](scene.with_global_shutter(), Path(path))
 
 
 def files_read(path: Path) -> list[Path]:

@@ -12,20 +12,24 @@ from tiepoint.checks import MAX_MAGNITUDE, as_numbers
 from tiepoint.errors import InputError
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.lens import LENS_SIZE
-from tiepoint.geometry.pose import centres_of, poses_from
+from tiepoint.geometry.pose import centres_of, composed, inverted, poses_from
+from tiepoint.geometry.shutter import MOTION_SIZE, all_at_times, readout_gradients
 from tiepoint.scene.reprojection import reprojection_errors
+from tiepoint.scene.rigs import Rigs
 
 MAX_ROTATION_DEFECT = 1e-4  # in any entry of RᵀR − I: passes rotations printed with six digits
 
 # For each kind of row, its fields: their type (None for a list) and the shape of one row. The first sets the count.
 _FIELDS: dict[str, dict[str, tuple[Any, tuple[int, ...]]]] = {
-    "camera": {"cameras": (None, ()), "camera_ids": (np.int64, ())},
+    "camera": {"cameras": (None, ()), "camera_ids": (np.int64, ()), "cam_from_rig": (np.float64, (3, 4))},
     "photo": {
         "cam_from_world": (np.float64, (3, 4)),
         "camera_of_photo": (np.int32, ()),
         "names": (None, ()),
         "photo_ids": (np.int64, ()),
         "keypoints": (None, ()),
+        "frame_of_photo": (np.int64, ()),
+        "readout_motions": (np.float64, (MOTION_SIZE,)),
     },
     "point": {"points": (np.float64, (3,)), "colours": (np.uint8, (3,)), "point_ids": (np.int64, ())},
     "observation": {
@@ -53,6 +57,12 @@ class Scene:
     names: list[str] | None = None  # of the photos
     colours: Bytes | None = None  # points×3, RGB
     sigmas: Floats | None = None  # each observation's standard deviation in pixels
+
+    # Rigs. Each camera is a sensor, and photos that one rig took at one instant have the same number for their frame.
+    frame_of_photo: Integers | None = None
+    cam_from_rig: Floats | None = None  # cameras×3×4; by default, as the first frames show them
+    # Photos×6: how a rolling shutter's camera turns and moves, along its own axes, from its first line to its last.
+    readout_motions: Floats | None = None
 
     # What ties a COLMAP model to its database.
     camera_ids: Integers | None = None
@@ -100,6 +110,28 @@ class Scene:
     def centres(self) -> Floats:
         """Where each photo was taken."""
         return centres_of(self.cam_from_world)
+
+    @property
+    def rig_from_world(self) -> Floats:
+        """For each photo, the pose of its frame."""
+        return composed(inverted(self.mountings[self.camera_of_photo]), self.cam_from_world)
+
+    @property
+    def mountings(self) -> Floats:
+        """`cam_from_rig`, or else what the poses show of it, with the first camera of each rig as its frame."""
+        alone = np.tile(np.eye(3, 4), (len(self.cameras), 1, 1))
+        if self.cam_from_rig is not None or self.frame_of_photo is None:
+            return alone if self.cam_from_rig is None else self.cam_from_rig
+        self._check_references()
+        everything, no_camera = np.ones(self.photo_count, bool), np.zeros(len(alone), bool)
+        rigs = Rigs.of(self.frame_of_photo, self.camera_of_photo, alone, no_camera, everything, ~everything)
+        return rigs.mountings(self.cam_from_world[:, :, :3], self.centres)
+
+    @property
+    def readout_gradients(self) -> Floats:
+        """For each photo."""
+        sizes = np.array([(camera.width, camera.height) for camera in self.cameras], float).reshape(-1, 2)
+        return readout_gradients(sizes)[self.camera_of_photo]
 
     @property
     def lenses(self) -> Floats:
@@ -153,23 +185,60 @@ class Scene:
     def reprojection_errors(self) -> Floats:
         """Each observation's distance in pixels from its point's projection; infinite where the point is behind."""
         self._check_references()
+        poses, points, point_index = self.cam_from_world, self.points, self.point_index
+        if self.readout_motions is not None:  # each observation gets a point of its own, in its camera's frame
+            poses, points = np.tile(np.eye(3, 4), (len(poses), 1, 1)), self._points_as_read()[1]
+            point_index = np.arange(len(points), dtype=np.int32)
         lenses = self.lenses[self.camera_of_photo]
-        return reprojection_errors(
-            lenses, self.cam_from_world, self.points, self.photo_index, self.point_index, self.pixels
+        return reprojection_errors(lenses, poses, points, self.photo_index, point_index, self.pixels)
+
+    def with_global_shutter(self) -> Self:
+        """Without `readout_motions`: each observation is moved to where the pose of the middle line would see it."""
+        if self.readout_motions is None:
+            return self
+        pixels, (at_once, as_read) = self.pixels.copy(), self._points_as_read()
+        for rows, camera in zip(self.observations_by_photo(), self.camera_of_photo, strict=True):
+            project = self.cameras[camera].project
+            pixels[rows] += np.nan_to_num(project(at_once[rows]) - project(as_read[rows]), posinf=0, neginf=0)
+        return replace(self, pixels=pixels, readout_motions=None)
+
+    def _points_as_read(self) -> tuple[Floats, Floats]:
+        """Each observation's point in its camera's frame: at the middle line, and when its own line was read."""
+        assert self.readout_motions is not None
+        at_once, as_read, gradients = (
+            np.empty((len(self.pixels), 3)),
+            np.empty((len(self.pixels), 3)),
+            self.readout_gradients,
         )
+        for photo, rows in enumerate(self.observations_by_photo()):
+            pose, times = self.cam_from_world[photo], self.pixels[rows] @ gradients[photo] - 0.5
+            at_once[rows] = in_cam = self.points[self.point_index[rows]] @ pose[:, :3].T + pose[:, 3]
+            as_read[rows] = all_at_times(in_cam, self.readout_motions[photo], times)
+        return at_once, as_read
 
     def check_values(self) -> None:
         """Refuse numbers that no scene can hold. Building a scene checks only shapes and indices."""
         self._check_references()
-        for name in "cam_from_world", "points", "pixels":
+        for name in "cam_from_world", "points", "pixels", "cam_from_rig", "readout_motions":
             values = getattr(self, name)
-            if not -MAX_MAGNITUDE < values.min(initial=0) <= values.max(initial=0) < MAX_MAGNITUDE:
+            if (
+                values is not None
+                and not -MAX_MAGNITUDE < values.min(initial=0) <= values.max(initial=0) < MAX_MAGNITUDE
+            ):
                 row = np.argwhere(~(np.abs(values) < MAX_MAGNITUDE))[0, 0]
                 raise InputError(f"{name}[{row}] is not finite, or too vast to work with: {values[row].tolist()}.")
         if self.sigmas is not None and not (valid := (self.sigmas > 0) & (self.sigmas < np.inf)).all():
             raise InputError(f"sigmas[{valid.argmin()}] is {self.sigmas[valid.argmin()]}, not a positive number.")
-        if not (proper := are_rotations(self.cam_from_world[:, :, :3])).all():
-            raise InputError(f"cam_from_world[{proper.argmin()}] is not [R | t] with R a rotation.")
+        for name in "cam_from_world", "cam_from_rig":
+            if (poses := getattr(self, name)) is not None and not (proper := are_rotations(poses[:, :, :3])).all():
+                raise InputError(f"{name}[{proper.argmin()}] is not [R | t] with R a rotation.")
+        if self.frame_of_photo is not None:
+            pairs, counts = np.unique([self.frame_of_photo, self.camera_of_photo], axis=1, return_counts=True)
+            if counts.max(initial=0) > 1:
+                frame, camera = pairs[:, counts.argmax()]
+                raise InputError(f"Frame {frame} has several photos of camera {camera}. Give each sensor a camera.")
+        elif self.cam_from_rig is not None:
+            raise InputError("cam_from_rig needs frame_of_photo, which says which photos were taken together.")
 
     def select_observations(self, chosen: Mask | Integers) -> Self:
         """Keep these observations (a mask, or indices in their new order), and every photo and point."""
@@ -200,7 +269,13 @@ class Scene:
             raise InputError("A scene can be transformed only by a similarity: a rotation, one scale and a shift.")
         rotations = self.cam_from_world[:, :, :3] @ linear.T / scale
         poses = poses_from(rotations, self.centres @ linear.T + shift)
-        return replace(self, cam_from_world=poses, points=self.points @ linear.T + shift)
+        return replace(
+            self,
+            cam_from_world=poses,
+            points=self.points @ linear.T + shift,
+            cam_from_rig=None if self.cam_from_rig is None else self.cam_from_rig * (1, 1, 1, scale),
+            readout_motions=None if self.readout_motions is None else self.readout_motions * np.repeat([1, scale], 3),
+        )
 
     def _select(self, kind: str, chosen: Mask | Integers) -> Self:
         self._check_references()

@@ -11,7 +11,7 @@ from tiepoint.errors import InputError
 from tiepoint.files import replacing
 from tiepoint.formats.colmap import MODEL_FILES
 from tiepoint.formats.colmap.binary import binary_files, read_binary
-from tiepoint.formats.colmap.frames import posed_by_frames
+from tiepoint.formats.colmap.frames import posed_by_frames, rig_files
 from tiepoint.formats.colmap.model import model_from_scene, scene_from_model
 from tiepoint.formats.colmap.text import read_text_model, text_files
 from tiepoint.formats.cursors import in_any_case
@@ -37,10 +37,8 @@ def read_colmap(folder: Path) -> Scene:
 
 def write_colmap(scene: Scene, folder: Path, *, as_text: bool = False) -> None:
     """An older model in the folder is replaced only once all of the new one is on disk."""
-    if as_text:
-        files = text_files(model_from_scene(replace(scene, names=scene.one_line_names("COLMAP text"))))
-    else:
-        files = binary_files(model_from_scene(scene))
+    model = model_from_scene(replace(scene, names=scene.one_line_names("COLMAP text")) if as_text else scene)
+    files = (text_files if as_text else binary_files)(model) | rig_files(scene, model, ".txt" if as_text else ".bin")
     with ExitStack() as drafts:
         paths = {name: drafts.enter_context(replacing(folder / name)) for name in files}
         run(lambda name: _write_through(paths[name], files[name]), files)

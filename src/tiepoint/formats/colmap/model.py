@@ -41,6 +41,10 @@ def poses_from_records(records: Floats) -> Floats:
         return np.concatenate([rotations_from_quaternions(records[:, :4]), records[:, 4:, None]], axis=2)
 
 
+def records_of(poses: Floats) -> Floats:
+    return np.hstack([quaternions_from_rotations(poses[:, :, :3]), poses[:, :, 3]])
+
+
 def scene_from_model(model: Model, folder: Path, suffix: str) -> Scene:
     """Photos are put in the order of their IDs. Points keep the file's order."""
     cameras_file, photos_file, points_file = (folder / (stem + suffix) for stem in ("cameras", "images", "points3D"))
@@ -83,8 +87,7 @@ def model_from_scene(scene: Scene) -> Model:
     camera_ids = _ids(scene.camera_ids, len(scene.cameras), "camera_ids", ID_LIMIT)
     photos = np.empty(scene.photo_count, PHOTO)
     photos["id"] = _ids(scene.photo_ids, scene.photo_count, "photo_ids", ID_LIMIT)
-    photos["pose"][:, :4] = quaternions_from_rotations(scene.cam_from_world[:, :, :3])
-    photos["pose"][:, 4:] = scene.cam_from_world[:, :, 3]
+    photos["pose"] = records_of(scene.cam_from_world)
     photos["camera"] = camera_ids[scene.camera_of_photo]
 
     points, errors = np.empty(len(scene.points), POINT), scene.reprojection_errors()
