@@ -49,8 +49,8 @@ def make_problem(
         first, second = first[usable], second[usable]
     if sigmas is not None:
         data[-1, :count] /= sigmas
-    if not 1 / MAX_MAGNITUDE < data[-1, 0] < MAX_MAGNITUDE:
-        raise InputError(f"The data or sigma is too vast or too tiny to square. Give it in another unit.")
+    if not any(1 / MAX_MAGNITUDE < factor < MAX_MAGNITUDE for factor in data[-1, :count]):
+        raise InputError("The data or sigma is too vast or too tiny to square. Give it in another unit.")
     return Problem(model, compiled, data, count, widths, first.shape[1], frame, usable, sigmas, time_unit_of(a))
 
 

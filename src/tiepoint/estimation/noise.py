@@ -100,5 +100,5 @@ def variance_factor(
     if len(outliers):
         typical = float(np.median(outliers))
         extra = max(len(outliers) / inliers * kept - (1 - kept), 0.0)
-        pull += extra * (weight(typical) * typical / sigma) ** 2 / size if typical < loss.cutoff else 0.0
+        pull += extra * np.square(weight(typical) * typical / sigma) / size if typical < loss.cutoff else 0.0
     return kept * pull / float(moments @ weights) ** 2 if weights[0] else 1.0

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tiepoint.arrays import Floats
+from tiepoint.arrays import Floats, Mask
 from tiepoint.estimation.losses import GEMAN_MCCLURE, SQUARED, Loss
 from tiepoint.estimation.posterior import descend
 from tiepoint.estimation.problem import ROWS_PER_TASK, Problem
@@ -14,6 +14,7 @@ _SCALE_THRESHOLDS, _REACH_THRESHOLDS = 0.6, 2.5  # of the robust loss, and of th
 _STEPS, _TOLERANCE = 12, 2e-4
 _MAX_LEVERAGE, _SHEDDING_ROUNDS = 0.25, 3
 _MAX_SHED_ROWS = 2.5  # more rows than this that agree with each other are no accident
+_MAX_SHED_TRUSTED_ROWS = 1.0  # among those that seldom agree by accident
 _EXACT_STEPS, _EXACT_TOLERANCE = 30, 1e-12
 _ROW_TOLERANCE = 1e-3  # of a row's cost: a step that gains less is a tenth of a standard error
 _FEW_ROWS = 512  # not worth the picking out of those within reach
@@ -42,7 +43,7 @@ def gains(problem: Problem, params: Floats, threshold: float) -> Floats:
     return 1 - np.fmin((problem.residuals(params) / (2 * threshold)) ** 2, 1.0)
 
 
-def shed_lone_supports(problem: Problem, params: Floats, threshold: float) -> None:
+def shed_lone_supports(problem: Problem, params: Floats, threshold: float, is_trusted: Mask | None = None) -> None:
     """Refit without the rows of high leverage, and let them back only if they still agree. For scalar residuals.
 
     A wrong row far from the rest can bend a model to pass through it, at a small cost to each of the others.
@@ -60,7 +61,8 @@ def shed_lone_supports(problem: Problem, params: Floats, threshold: float) -> No
         descend(near, trial, loss, _STEPS, _TOLERANCE)
     if near is not within_reach:
         polish(problem, trial, threshold)
-        if (gains(problem, params, threshold) - gains(problem, trial, threshold)).sum() <= _MAX_SHED_ROWS:
+        lost = gains(problem, params, threshold) - gains(problem, trial, threshold)
+        if lost.sum() <= _MAX_SHED_ROWS and (is_trusted is None or lost[is_trusted].sum() <= _MAX_SHED_TRUSTED_ROWS):
             params[:] = trial
 
 

@@ -10,7 +10,7 @@ from tiepoint.estimation.problem import Problem
 EXACT_SHARE = 1e-3  # of a step: a smaller residual is none
 _MIN_NEIGHBOURS = 3  # fewer rows one step away are strays
 _FLANK_STEPS = 1.5, 4.5
-_FINE_STEP = 0.02  # as a share of the values
+_FINE_STEP, _USUAL_STEP = 0.02, 0.1  # as shares of the values: for any step, and for one that they are multiples of
 _PROBED_ROWS, _SURVEYED_ROWS = 64, 4096
 
 
@@ -60,7 +60,7 @@ def rounding_step(problem: Problem, params: Floats, inlier_reach: float) -> floa
             neighbours = np.count_nonzero(np.abs(steps - 1) < EXACT_SHARE)
             flank = np.count_nonzero((_FLANK_STEPS[0] < steps) & (steps < _FLANK_STEPS[1]))
             # Noise thins out quickly once most rows are exact, while outliers are as dense further out.
-            if neighbours >= _MIN_NEIGHBOURS and (neighbours > 2 * flank or 2 * neighbours > len(exact)):
+            if neighbours >= _MIN_NEIGHBOURS and (neighbours > flank or 2 * neighbours > len(exact)):
                 return step
     return 0.0
 
@@ -79,9 +79,9 @@ def _lattice_gap(problem: Problem, column: int) -> float:
     gap = gaps[is_gap].min()
     step, value = gap * scale, centre + scale * levels[1:][gaps == gap][0]
     recurs = np.count_nonzero(np.abs(gaps / gap - 1) < EXACT_SHARE) > 1
-    is_last_digit = step < 1 + EXACT_SHARE and _are_whole(np.array([1, value]) / step)
-    return float(gap) if recurs or is_last_digit or step < _FINE_STEP * abs(value) else 0.0
+    is_usual = (step < 1 + EXACT_SHARE and _is_whole(1 / step)) or step < _USUAL_STEP * abs(value)
+    return float(gap) if recurs or (is_usual and _is_whole(value / step)) or step < _FINE_STEP * abs(value) else 0.0
 
 
-def _are_whole(values: Floats) -> bool:
-    return bool((np.abs(values - values.round()) < 0.05).all())
+def _is_whole(value: float) -> bool:
+    return bool(abs(value - np.round(value)) < 0.05)

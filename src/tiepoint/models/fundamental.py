@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tiepoint.arrays import Floats
+from tiepoint.arrays import Floats, Mask
 from tiepoint.estimation.chance import beats_chance
 from tiepoint.estimation.compiled import CompiledModel, addresses
 from tiepoint.estimation.consensus import Search, search
@@ -52,6 +52,7 @@ from tiepoint.models.small_algebra import (
 ONE_HOMOGRAPHY = "One homography explains the matches (a plane, or no parallax), so the epipoles are arbitrary."
 _DOMINANT_SHARE, _PLANE_ROWS = 0.5, 256
 _PARALLAX_SAMPLE, _MAX_PARALLAX_DRAWS = 2, 2000
+_MAX_OUTVOTED = 50  # more inliers off the plane than this outweigh any that agree by chance
 _FAR_MEDIANS, _FAR_VOTE = 4.0, 0.25  # beyond this many median parallaxes, an inlier counts for this much
 _PLANE_THRESHOLDS = 2.5  # a transfer error has the noise of both images, in two directions
 
@@ -89,7 +90,8 @@ class Fundamental(ImageMatches):
             shed_lone_supports(problem, params, threshold)
             return Verdict(params)
         homography, parallax_px = found
-        rest = problem.subset(np.flatnonzero(~(parallax_px <= _PLANE_THRESHOLDS * threshold)))
+        is_off = ~(parallax_px <= _PLANE_THRESHOLDS * threshold)
+        rest = problem.subset(np.flatnonzero(is_off))
         if rest.count <= _PARALLAX_SAMPLE:
             return Verdict(params, ONE_HOMOGRAPHY)
         # With no freedom it is not optimised locally, which the rows off the plane alone would mislead.
@@ -101,7 +103,11 @@ class Fundamental(ImageMatches):
             polish(problem, other, 2 * threshold)
             polish(problem, other, threshold)
             params = max(params, other, key=lambda each: gains(problem, each, threshold).sum())
-        params = _unbent_by_far_matches(problem, params, parallax_px, threshold)
+        is_near, voters = None, parallax_px[is_off][rest.distances(params) <= threshold]
+        if 0 < len(voters) <= _MAX_OUTVOTED:
+            is_near = parallax_px <= _FAR_MEDIANS * np.sort(voters)[(len(voters) - 1) // 2]
+            params = _unbent_by_far_matches(problem, params, is_near, threshold)
+        shed_lone_supports(problem, params, threshold, is_trusted=is_near)
         distances = rest.distances(params)
         is_fixed = np.count_nonzero(distances <= threshold) > _PARALLAX_SAMPLE and beats_chance(
             replace(rest, compiled=parallax), params, distances, threshold, is_given=True
@@ -109,18 +115,17 @@ class Fundamental(ImageMatches):
         return Verdict(params, None if is_fixed else ONE_HOMOGRAPHY)
 
 
-def _unbent_by_far_matches(problem: Problem, params: Floats, parallax_px: Floats, threshold: float) -> Floats:
+def _unbent_by_far_matches(problem: Problem, params: Floats, is_near: Mask, threshold: float) -> Floats:
     """Refit without the matches of far more parallax than most, and let them back only if they still agree.
 
     Wrong matches lie far off the plane, where a small move of the epipole gathers enough of them to outvote true ones.
     """
-    voters = parallax_px[(problem.distances(params) <= threshold) & (parallax_px > _PLANE_THRESHOLDS * threshold)]
-    if not len(voters) or voters.max() <= (reach := _FAR_MEDIANS * np.sort(voters)[(len(voters) - 1) // 2]):
+    if is_near[problem.distances(params) <= threshold].all():
         return params
-    trial, near = params.copy(), problem.subset(np.flatnonzero(parallax_px <= reach))
+    trial, near = params.copy(), problem.subset(np.flatnonzero(is_near))
     for rows, tolerance in (near, 2 * threshold), (near, threshold), (problem, threshold):
         polish(rows, trial, tolerance)
-    votes = np.where(parallax_px <= reach, 1.0, _FAR_VOTE)
+    votes = np.where(is_near, 1.0, _FAR_VOTE)
     return max(params, trial, key=lambda each: votes @ gains(problem, each, threshold))
 
 

@@ -9,11 +9,13 @@ import math
 import numpy as np
 
 from tiepoint.arrays import Floats
+from tiepoint.estimation.compiled import CompiledModel
 from tiepoint.estimation.losses import Loss
 from tiepoint.estimation.model import Verdict
 from tiepoint.estimation.polish import polish
 from tiepoint.estimation.posterior import descend
 from tiepoint.estimation.problem import Problem
+from tiepoint.estimation.table import FIRST_ROW, measure
 from tiepoint.geometry.algebra import (
     Matrix3,
     Vector3,
@@ -26,6 +28,7 @@ from tiepoint.geometry.algebra import (
     subtract,
 )
 from tiepoint.jit import jitable, kernel
+from tiepoint.lanes import whole_vectors
 from tiepoint.models.small_algebra import (
     IDENTITY,
     ZERO,
@@ -40,8 +43,9 @@ from tiepoint.models.small_algebra import (
 )
 
 TWO_POSES = "The points are nearly flat and show little perspective, so a second pose, tilted the other way, fits too."
-_SAMPLED_ROWS = 32
-_PLAUSIBLE_THRESHOLDS = 25.0  # a mirrored pose that misses by more will not be refined into a rival
+_FIRST_LOOK_ROWS = 256
+# A mirrored pose that misses by more thresholds will not be refined into a rival. Few rows bend more easily.
+_PLAUSIBLE_THRESHOLDS, _PLAUSIBLE_THRESHOLDS_IN_ALL = 3.0, 100.0
 _STEPS, _TOLERANCE = 100, 1e-9
 _DISTINCT_RAD = 0.02
 _DECISIVE_LOG_ODDS = math.log(200)
@@ -49,12 +53,11 @@ _DECISIVE_LOG_ODDS = math.log(200)
 
 def judge_mirrored(problem: Problem, params: Floats, threshold: float) -> Verdict:
     """The better of this pose and its mirror image, with the other if the inliers do not rule it out."""
-    rows = np.flatnonzero(problem.distances(params) <= threshold)
-    if len(rows) <= problem.compiled.minimal:
-        return Verdict(params)
-    some, other = problem.subset(rows[:: 1 + len(rows) // _SAMPLED_ROWS].copy()), np.empty_like(params)
-    _mirror(params, some.data, problem.split, some.count, other)
-    if 2 * np.count_nonzero(some.distances(other) <= _PLAUSIBLE_THRESHOLDS * threshold) < some.count:
+    other = np.empty_like(params)
+    for count in sorted({min(problem.count, _FIRST_LOOK_ROWS), problem.count}):  # a few rows settle most cases
+        if not _mirror(problem.compiled, params, problem.data, problem.split, count, threshold, other):
+            return Verdict(params)
+    if len(rows := np.flatnonzero(problem.distances(params) <= threshold)) <= problem.compiled.minimal:
         return Verdict(params)
     inliers, own = problem.subset(rows), params.copy()
     costs = [descend(inliers, each, Loss(), _STEPS, _TOLERANCE).summary.final_cost for each in (own, other)]
@@ -70,19 +73,32 @@ def judge_mirrored(problem: Problem, params: Floats, threshold: float) -> Verdic
 
 
 @kernel
-def _mirror(params: Floats, data: Floats, column: int, count: int, out: Floats) -> None:
-    """Reflect the points in their own plane, and then along the line of sight to their centre."""
-    centre, scatter = ZERO, (ZERO, ZERO, ZERO)
+def _mirror(
+    model: CompiledModel, params: Floats, data: Floats, column: int, count: int, threshold: float, out: Floats
+) -> bool:
+    """Reflect the inliers in their own plane, and then along the line of sight to their centre.
+
+    Return False if the first `count` rows rule that pose out.
+    """
+    own, mirrored = np.empty(whole_vectors(count)), np.empty(whole_vectors(count))
+    measure(model, params, data, FIRST_ROW, count, own)
+    inliers, centre, scatter = 0, ZERO, (ZERO, ZERO, ZERO)
     for row in range(count):
-        centre = add(centre, scaled(point_at(data, column, row), 1 / count))
-    for row in range(count):
-        offset = subtract(point_at(data, column, row), centre)
-        scatter = blend(scatter, 1.0, outer(offset, offset), 1.0)
+        if own[row] <= threshold:
+            point = point_at(data, column, row)
+            inliers, centre, scatter = inliers + 1, add(centre, point), blend(scatter, 1.0, outer(point, point), 1.0)
+    centre = scaled(centre, 1 / inliers)
+    scatter = blend(scatter, 1.0, outer(centre, centre), -1.0 * inliers)
     centre_in_cam = add(multiply(matrix_of(params), centre), vector_at(params, 9))
     flipped = product(matrix_of(params), _reflection(longest_row(cofactors(scatter))))
     rotation = product(_reflection(normalised(centre_in_cam)), flipped)
     set_matrix(out, rotation)
     set_vector(out, 9, subtract(centre_in_cam, multiply(rotation, centre)))
+    measure(model, out, data, FIRST_ROW, count, mirrored)
+    reach, misses = threshold * max(_PLAUSIBLE_THRESHOLDS, _PLAUSIBLE_THRESHOLDS_IN_ALL / inliers), 0
+    for row in range(count):
+        misses += own[row] <= threshold and mirrored[row] > reach
+    return 2 * misses <= inliers
 
 
 @jitable
