@@ -88,3 +88,16 @@ def test_it_resumes_to_the_same_model_and_takes_a_new_photo(out):
     assert tp.reconstruct(out / "photos", out, **OPTIONS).report["registered"] == len(CENTRES)
     assert_is_surveyed(out / "survey", sorted(CENTRES))
     assert tp.reconstruct(out / "photos", out, **OPTIONS).was_current
+
+
+def test_other_photos_do_not_replace_its_model(out, village):
+    before = contents(out / "sparse")
+    with pytest.raises(tp.InputError, match="--overwrite"):
+        tp.reconstruct(village, out)
+    assert contents(out / "sparse") == before
+
+
+def test_a_photo_that_has_changed_since_is_not_exported(out, tmp_path):
+    shutil.copy(out.parent / HELD_OUT, out / "photos" / NAMES[1])
+    with pytest.raises(tp.InputError, match=NAMES[1]):
+        tp.export_model(out, tmp_path / "export", "splat")
