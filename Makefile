@@ -58,7 +58,8 @@ $(WINDOWS)/python/python.exe:
 	micromamba create --quiet --yes --prefix "$(abspath $(@D))" --platform win-64 --channel conda-forge python=3.11
 	$(WINE) winecfg -v win10
 
-$(WINDOWS)/.installed: pyproject.toml requirements.lock | $(WINDOWS)/python/python.exe
+$(WINDOWS)/.installed: pyproject.toml requirements.lock .ci/wine_sitecustomize.py | $(WINDOWS)/python/python.exe
+	cp .ci/wine_sitecustomize.py $(WINDOWS)/python/Lib/site-packages/sitecustomize.py
 	uv pip install --quiet --python-platform windows --python-version 3.11 --only-binary :all: \
 		--target $(WINDOWS)/python/Lib/site-packages --constraint requirements.lock --requirement pyproject.toml --extra test
 	touch $@

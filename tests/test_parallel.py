@@ -1,6 +1,8 @@
 """tiepoint inside other programs' threads and forked workers."""
 
 import multiprocessing
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +11,7 @@ from fitting_data import CASES
 from scenes import disturbed, make_scene
 
 import tiepoint as tp
+from tiepoint import parallel
 
 
 def solve(seed):
@@ -33,3 +36,21 @@ def test_callers_threads_get_the_same_results(expected):
 def test_a_child_forked_after_the_pool_was_used_gets_the_same_results(expected):
     with multiprocessing.get_context("fork").Pool(1) as pool:
         np.testing.assert_array_equal(pool.apply_async(solve, [0]).get(120), expected[0])
+
+
+def test_no_task_is_still_running_when_the_failure_of_another_is_raised(monkeypatch):
+    monkeypatch.setattr(parallel, "thread_count", lambda: 2)
+    both_run, started, ended = threading.Barrier(2), [], []
+
+    def task(index):
+        if index < 2:
+            both_run.wait(60)
+        if index == 0:
+            raise ZeroDivisionError
+        started.append(index)
+        time.sleep(0.1)
+        ended.append(index)
+
+    with pytest.raises(ZeroDivisionError):
+        parallel.run(task, range(100))
+    assert 1 in ended and sorted(ended) == sorted(started) and len(started) < 99

@@ -2,8 +2,9 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 from itertools import pairwise
@@ -67,7 +68,22 @@ def _serial_in_process(library: ThreadpoolController) -> Iterator[None]:
 def imap(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` on the pool, in order. Inside a worker it runs inline, so nested use cannot deadlock."""
     threads = thread_count()
-    return map(function, items) if threads == 1 else _pool(threads).map(function, items)
+    if threads == 1:
+        return map(function, items)
+    return _results(deque(_pool(threads).submit(function, item) for item in items))
+
+
+def _results(tasks: deque[Future[Result]]) -> Iterator[Result]:
+    """When a task fails, those that have started end first: the caller may go on to remove what they are writing."""
+    try:
+        while tasks:
+            yield tasks.popleft().result()
+    except Exception:
+        wait([task for task in tasks if not task.cancel()])
+        raise
+    finally:
+        for task in tasks:
+            task.cancel()
 
 
 def run(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
