@@ -51,7 +51,7 @@ def test_lists_and_other_array_types_give_the_same_scene(rng):
         ({"camera_of_photo": [0.5] * 6}, "whole numbers"),
         ({"names": ["a"]}, "names has 1 rows"),
         ({"cameras": [None]}, "tiepoint.Camera"),
-        ({"points": np.full((60, 3), 1e300)}, "too vast"),
+        ({"points": np.full((60, 3), 1e300)}, "too large"),
         ({"pixels": "none"}, "array of numbers"),
         ({"cam_from_world": np.ones((6, 3, 4))}, "R a rotation"),
     ],

@@ -226,7 +226,7 @@ class Scene:
                 and not -MAX_MAGNITUDE < values.min(initial=0) <= values.max(initial=0) < MAX_MAGNITUDE
             ):
                 row = np.argwhere(~(np.abs(values) < MAX_MAGNITUDE))[0, 0]
-                raise InputError(f"{name}[{row}] is not finite, or too vast to work with: {values[row].tolist()}.")
+                raise InputError(f"{name}[{row}] is not finite, or too large to work with: {values[row].tolist()}.")
         if self.sigmas is not None and not (valid := (self.sigmas > 0) & (self.sigmas < np.inf)).all():
             raise InputError(f"sigmas[{valid.argmin()}] is {self.sigmas[valid.argmin()]}, not a positive number.")
         for name in "cam_from_world", "cam_from_rig":
