@@ -59,6 +59,7 @@ def _observed(rng, turns, centres, cloud, photo_index, point_index, model: str, 
 
     def camera(focal_length: float) -> tp.Camera:
         typical = dict.fromkeys(("f", "fx", "fy"), focal_length) | {"cx": 1000, "cy": 750, "k": -0.01, "k1": -0.01}
+        typical |= {"omega": 0.3, "alpha": 0.1, "beta": 1, "w": 2000, "h": 1500}
         return tp.Camera(model, 2000, 1500, [typical.get(name, 0) for name in PARAM_NAMES[model]])
 
     turns, centres = posed(turns, centres, 0.1, 0.3)

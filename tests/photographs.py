@@ -63,9 +63,9 @@ def add_exif(path, **tags):
     _add_segment(path, make_exif(**tags).tobytes())
 
 
-def add_xmp(path, **properties):
+def add_xmp(path, prefix="drone-dji", **properties):
     """As DJI's drones write it."""
-    attributes = " ".join(f'drone-dji:{name}="{value}"' for name, value in properties.items())
+    attributes = " ".join(f'{prefix}:{name}="{value}"' for name, value in properties.items())
     packet = f"<x:xmpmeta><rdf:RDF><rdf:Description {attributes}/></rdf:RDF></x:xmpmeta>"
     _add_segment(path, b"http://ns.adobe.com/xap/1.0/\0" + packet.encode())
 

@@ -11,6 +11,7 @@ from tiepoint.geometry.camera import PARAM_NAMES
 from tiepoint.geometry.pose import poses_from
 
 TYPICAL = {"f": 800, "fx": 800, "fy": 810, "cx": 505, "cy": 395, "k": -0.05, "k1": -0.05, "k2": 0.02}
+TYPICAL |= {"omega": 0.8, "alpha": 0.6, "beta": 1.1, "w": 1000, "h": 800}
 
 
 def camera_of(model, **values):

@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scenes import centre_error, dense_system, disturbed, make_scene, project, remaining_gain, similarity
+from scipy.spatial.transform import Rotation
 
 import tiepoint as tp
 from tiepoint.bundle import pattern
@@ -19,12 +20,13 @@ RHO = {
     "tukey": lambda s: (1 - np.maximum(1 - s, 0) ** 3) / 3,
 }
 ARRANGEMENTS = {
-    **{model: [model] for model in PARAM_NAMES},
+    **{model: [model] for model in PARAM_NAMES if model != "EQUIRECTANGULAR"},
     "own": ["RADIAL"] * 6,
     "own and wide": ["OPENCV"] * 6,
     "own and shared": ["RADIAL", "PINHOLE", "SIMPLE_RADIAL", "SIMPLE_RADIAL_FISHEYE"],
     "one wide among narrow": ["SIMPLE_RADIAL"] * 5 + ["OPENCV"],
     "two shared": ["OPENCV_FISHEYE", "SIMPLE_PINHOLE"],
+    "shapes": ["DIVISION", "SIMPLE_RADIAL", "FOV"],
 }
 
 
@@ -48,6 +50,27 @@ def test_ends_at_the_least_squares_minimum(rng, models):
     assert result.converged
     assert result.final_cost == pytest.approx(residuals @ residuals / 2, rel=1e-9)
     assert remaining_gain(residuals, jacobian) < 1e-6
+
+
+def test_spheres_end_at_the_least_squared_angles_even_at_the_seam_and_the_poles(rng):
+    truth = make_scene(rng, ["EQUIRECTANGULAR"], noise=0)
+    aims = np.array([[0, 0, -1], [0, 1, 0], [0, -1, 0], [1, 0, 0], [0, 0, -1], [0, 1, 0]])
+    poses = truth.cam_from_world.copy()
+    for pose, aim, rows in zip(poses, aims, truth.observations_by_photo(), strict=True):
+        seen = pose @ np.append(truth.points[truth.point_index[rows[0]]], 1)
+        pose[:] = Rotation.align_vectors([aim], [seen])[0].as_matrix() @ pose
+    camera, truth = truth.cameras[0], replace(truth, cam_from_world=poses)
+    rays = camera.unproject(project(truth)) + rng.normal(0, 0.003, (len(truth.pixels), 3))
+    result = tp.adjust(disturbed(replace(truth, pixels=camera.project(rays)), rng), "squared", tolerance=1e-12)
+
+    def errors(scene):
+        found = camera.unproject(project(scene))
+        return np.arctan2(np.linalg.norm(np.cross(found, rays), axis=1), np.sum(found * rays, axis=1)) * 500 / np.pi
+
+    np.testing.assert_allclose(result.scene.reprojection_errors(), errors(result.scene), atol=1e-8)
+    assert result.converged and result.scene.cameras == [camera] and errors(result.scene).max() < 2
+    assert result.final_cost == pytest.approx(np.sum(errors(result.scene) ** 2) / 2, rel=1e-9)
+    assert all(np.sum(errors(disturbed(result.scene, rng, 1e-5)) ** 2) / 2 > result.final_cost for _ in range(10))
 
 
 @pytest.mark.parametrize("loss", RHO)

@@ -250,8 +250,8 @@ def test_a_huge_count_and_an_unsupported_model_are_refused(rng, tmp_path):
     (tmp_path / "points3D.bin").write_bytes(struct.pack("<Q", 10**12) + bytes(100))
     with pytest.raises(tp.InputError, match=r"points3D.bin, byte 8: .* 1000000000000 records"):
         tp.read_scene(tmp_path)
-    (tmp_path / "cameras.bin").write_bytes(struct.pack("<QIIQQ5d", 1, 1, 7, 640, 480, 1, 1, 1, 1, 1))
-    with pytest.raises(tp.InputError, match="FOV is not supported"):
+    (tmp_path / "cameras.bin").write_bytes(struct.pack("<QIIQQ5d", 1, 1, 18, 640, 480, 1, 1, 1, 1, 1))
+    with pytest.raises(tp.InputError, match="number 18 is not supported"):
         tp.read_scene(tmp_path)
 
 

@@ -65,7 +65,7 @@ def test_positions_alone_as_hloc_writes_them(database, tmp_path, verification):
         ("DROP TABLE keypoints", [()], "no table of keypoints"),
         ("UPDATE keypoints SET rows = 1000000000000", [()], "Cannot use"),
         ("UPDATE keypoints SET rows = 1, cols = 2, data = ?", [(np.ones(2, "f").tobytes(),)], "lacks"),
-        ("UPDATE cameras SET model = 7", [()], "FOV"),
+        ("UPDATE cameras SET model = 18", [()], "number 18"),
     ],
 )
 def test_damage_is_named(database, tmp_path, statement, rows, message):

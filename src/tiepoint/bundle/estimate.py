@@ -8,7 +8,6 @@ from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.bundle.batches import Batches
 from tiepoint.bundle.points import Points
 from tiepoint.bundle.unknowns import CENTRE, MOTION, POSE_SIZE, ROTATION, TERMS_OF_DIRECTION, Unknowns
-from tiepoint.geometry.lens import IS_FISHEYE
 from tiepoint.geometry.rotation import rotations_from_vectors
 from tiepoint.lanes import LANES, aligned_zeros
 from tiepoint.scene.scene import Scene
@@ -51,7 +50,7 @@ class Estimate:
         padded = np.vstack([step, np.zeros(step.shape[1])])  # with a last row for NO_NODE
         poses, lenses = padded[unknowns.photo_node], self.lenses.copy()
         by_column = padded[unknowns.column_node, unknowns.column_entry]
-        lenses[:, :IS_FISHEYE] += by_column @ TERMS_OF_DIRECTION[unknowns.directions]
+        lenses += by_column @ TERMS_OF_DIRECTION[unknowns.directions]
         rotations = self.rotations @ rotations_from_vectors(poses[:, ROTATION])
         # Along a screw and not a straight line, so that photos that turn together keep their places among themselves.
         shifts = poses[:, CENTRE] - np.cross(poses[:, ROTATION], poses[:, CENTRE]) / 2

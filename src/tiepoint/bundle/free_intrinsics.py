@@ -10,7 +10,7 @@ from tiepoint.arrays import Mask
 from tiepoint.bundle.options import Names, SharedLens
 from tiepoint.bundle.unknowns import TERMS_OF_DIRECTION, FreeTerms, directions_of
 from tiepoint.errors import InputError
-from tiepoint.geometry.camera import PARAM_NAMES, Camera
+from tiepoint.geometry.camera import PARAM_NAMES, SPHERE, Camera
 
 _GROUP_OF = {"f": "focal_length", "fx": "focal_length", "fy": "focal_length"} | dict.fromkeys(
     ("cx", "cy"), "principal_point"
@@ -59,6 +59,8 @@ def _check_names(names: Collection[str], models: set[str]) -> None:
 @cache
 def _directions(model: str, names: frozenset[str]) -> Mask:
     free = np.zeros(len(TERMS_OF_DIRECTION), bool)
+    if model == SPHERE:  # its parameters are the photo's size
+        return free
     free[directions_of(model)] = [
         bool({name, _GROUP_OF.get(name, "distortion"), "all"} & names) for name in PARAM_NAMES[model]
     ]

@@ -1,5 +1,6 @@
 """One batch's derivatives by the cameras, turned from a lane for each point into a lane for each parameter."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,12 +8,21 @@ import numpy as np
 from tiepoint.arrays import Floats, Integers
 from tiepoint.bundle.batches import Batches
 from tiepoint.bundle.points import Damping, Points, Scratch, make_scratch, solve_points
-from tiepoint.bundle.projection import ROW_SIZE, X_BY_POINT, Y_BY_POINT, Projected, project_row, row_results
-from tiepoint.bundle.unknowns import NO_NODE, POSE_SIZE, READOUT, Unknowns
+from tiepoint.bundle.projection import (
+    RESIDUAL_X,
+    ROW_SIZE,
+    X_BY_POINT,
+    Y_BY_POINT,
+    Projected,
+    lens_of,
+    project_row,
+    row_results,
+)
+from tiepoint.bundle.unknowns import BOTH_FOCAL_LENGTHS, NO_NODE, POSE_SIZE, READOUT, Unknowns
 from tiepoint.bundle.weighting import weigh
 from tiepoint.estimation.losses import Loss
 from tiepoint.geometry.algebra import Matrix3, Vector3, add, cross, dot, multiply, scaled
-from tiepoint.geometry.lens import FX, FY, gradient_by_lens
+from tiepoint.geometry.lens import FX, FY, gradient_by_lens, gradient_by_shape, unproject
 from tiepoint.jit import inlined, jitable
 from tiepoint.jit.simd import Vector, sqrt, store, transpose
 from tiepoint.lanes import (
@@ -95,6 +105,9 @@ def linearise_batch(
         projected = project_row(batches, first_row + row, views, position, scratch.rows, row * ROW_SIZE)
         root, from_centre = sqrt(vector(scratch.weights, row * LANES)), projected.from_centre
         _by_camera(projected, row, root, vector(batches.measured, (3 * (first_row + row) + 2) * LANES), layout, work)
+    for column in range(len(layout.directions)):
+        if BOTH_FOCAL_LENGTHS < number(layout.directions, column) < READOUT:
+            _by_shape(batches, batch, views, column, layout, work)
     inverse_root, step, gain = solve_points(points, batch, position, from_centre, scratch, rows, damping)
     for row in range(rows):
         residual_x, residual_y, x_by_point, y_by_point = row_results(scratch.rows, row * ROW_SIZE)
@@ -156,6 +169,23 @@ def _by_camera(
     x_by_lens, y_by_lens = gradient_by_lens(projected.lens, projected.on_plane[0], projected.on_plane[1])
     _turn(projected, scaled(x_by_point, root), x_by_lens, root * precision, layout, work, row, 0)
     _turn(projected, scaled(y_by_point, root), y_by_lens, root * precision, layout, work, row, 1)
+
+
+@jitable
+def _by_shape(batches: Batches, batch: int, views: Floats, column: int, layout: Layout, work: Workspace) -> None:
+    """Fill the column of a shape term, lane by lane. Few lenses have one, so the ray is found again from its pixel."""
+    first = batches.starts[batch]
+    for lane in range(LANES):
+        for row in range(batches.length[batch, lane]):
+            x, y, precision = numbers3(batches.measured, 3 * LANES * (first + row) + lane, LANES)
+            residual_x, residual_y, _ = numbers3(work.scratch.rows, row * ROW_SIZE + RESIDUAL_X + lane, LANES)
+            lens = lens_of(views, batches.photo[first + row, lane])
+            ray = unproject(lens, x - residual_x / precision, y - residual_y / precision)
+            x_by_term, y_by_term = gradient_by_shape(lens, ray, layout.directions[column])
+            if math.isfinite(x_by_term + y_by_term):
+                weight = precision * math.sqrt(number(work.scratch.weights, row * LANES + lane))
+                at = jacobian_offset(layout, row, lane) + POSE_SIZE + column
+                work.jacobians[at], work.jacobians[at + layout.jacobian_stride] = weight * x_by_term, weight * y_by_term
 
 
 @inlined

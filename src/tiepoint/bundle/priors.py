@@ -18,7 +18,7 @@ from tiepoint.bundle.unknowns import POSE_SIZE, TERMS_OF_DIRECTION, directions_o
 from tiepoint.checks import as_numbers, positive, rows_of
 from tiepoint.errors import InputError
 from tiepoint.estimation.losses import Loss, loss_code
-from tiepoint.geometry.lens import FX, FY, IS_FISHEYE
+from tiepoint.geometry.lens import FX, FY
 from tiepoint.geometry.rotation import vectors_from_rotations
 from tiepoint.geometry.shutter import MOTION_SIZE
 from tiepoint.scene.scene import Scene, are_rotations
@@ -173,7 +173,7 @@ class IntrinsicPrior(ScenePrior):
         directions = np.array([directions_of(each.model)[each.param_names.index(self.name)] for each in cameras], int)
 
         def measure(estimate: Estimate, rows: Integers, mean: Floats) -> Misses:
-            values = estimate.lenses[rows, TERMS_OF_DIRECTION[directions, :IS_FISHEYE].argmax(axis=1)]
+            values = estimate.lenses[rows, TERMS_OF_DIRECTION[directions].argmax(axis=1)]
             by_direction = np.eye(len(TERMS_OF_DIRECTION))[directions, None]
             return Misses((mean - values)[:, None], [Dependence("camera", rows, by_direction)])
 

@@ -7,11 +7,12 @@ import numpy as np
 from tiepoint.arrays import Floats, Integers
 from tiepoint.bundle.batches import Batches
 from tiepoint.geometry.algebra import Matrix3, Vector3, multiply, multiply_transposed, scaled, subtract, transposed
-from tiepoint.geometry.lens import IS_FISHEYE, LENS_SIZE, Lens, perspective, to_pixel, to_plane
+from tiepoint.geometry.lens import LENS_SIZE, PERSPECTIVE, PROJECTION, Lens, to_pixel, to_plane_near
+from tiepoint.geometry.projections import perspective
 from tiepoint.geometry.shutter import turned
 from tiepoint.jit import inlined, jitable
 from tiepoint.jit.simd import Vector, mask_bits, store, transpose, where
-from tiepoint.lanes import LANES, Tile, number, store_all, tile_at, vector, vectors3, zero
+from tiepoint.lanes import LANES, Tile, number, numbers3, store_all, tile_at, vector, vectors3, zero
 
 # A photo's view, in tiles for eight photos: its rotation, its centre, whether the scene has a rolling shutter, and
 # three spare numbers; its lens; and its motion during read-out, with the gradient of that time by the pixel.
@@ -40,6 +41,11 @@ def make_views(rotations: Floats, centres: Floats, lenses: Floats, readouts: Flo
 
 
 @inlined
+def lens_of(views: Floats, photo: int) -> Lens:
+    return views[photo, 16:READOUT]
+
+
+@inlined
 def poses_of_row(batches: Batches, row: int, views: Floats) -> tuple[Matrix3, Vector3]:
     """Each lane's rotation and centre."""
     pose, rest = _gather(views, batches.photo, row, 0), _gather(views, batches.photo, row, 8)
@@ -58,9 +64,9 @@ def project_row(batches: Batches, row: int, views: Floats, point: Vector3, scrat
         point_in_cam = subtract(multiply(rotation, from_centre), vectors3(scratch, offset, LANES))
     else:
         point_in_cam = multiply(rotation, from_centre)
-    if mask_bits(lens[IS_FISHEYE] > 0):
+    if mask_bits(lens[PROJECTION] > PERSPECTIVE):
         store_all(scratch, offset, LANES, point_in_cam)
-        _to_plane_by_lane(views, batches.photo, row, scratch, offset)
+        _to_plane_by_lane(views, batches.photo, batches.measured, row, scratch, offset)
         tile = tile_at(scratch, offset, LANES)
         on_plane = tile[0], tile[1], (tile[2], tile[3], tile[4]), (tile[5], tile[6], tile[7])
     else:
@@ -72,7 +78,7 @@ def project_row(batches: Batches, row: int, views: Floats, point: Vector3, scrat
     store(scratch, offset + RESIDUAL_Y, residual_y)
     store_all(scratch, offset + X_BY_POINT, LANES, scaled(multiply_transposed(rotation, x_by_point), precision))
     store_all(scratch, offset + Y_BY_POINT, LANES, scaled(multiply_transposed(rotation, y_by_point), precision))
-    behind = where(point_in_cam[2] <= 0, 1 - lens[IS_FISHEYE], zero())
+    behind = where((point_in_cam[2] <= 0) & (lens[PROJECTION] <= PERSPECTIVE), zero() + 1, zero())
     squared = residual_x * residual_x + residual_y * residual_y
     return Projected(lens, (on_plane[0], on_plane[1]), from_centre, squared, behind, time)
 
@@ -117,10 +123,13 @@ def _part(views: Floats, photos: Integers, at: int, first: int) -> Vector:
 
 
 @jitable
-def _to_plane_by_lane(views: Floats, photos: Integers, row: int, scratch: Floats, offset: int) -> None:
-    """In place, from points in the cameras' frames. A fisheye needs an arc tangent, which vectors lack."""
+def _to_plane_by_lane(
+    views: Floats, photos: Integers, measured: Floats, row: int, scratch: Floats, offset: int
+) -> None:
+    """In place, from points in the cameras' frames. Other projections need an arc tangent, which vectors lack."""
     for at in range(offset, offset + LANES):
         point_in_cam = scratch[at], scratch[at + LANES], scratch[at + 2 * LANES]
-        u, v, u_by_point, v_by_point = to_plane(views[photos[row, at - offset], 16:], point_in_cam)
+        x, y, _ = numbers3(measured, 3 * LANES * row + at - offset, LANES)
+        u, v, u_by_point, v_by_point = to_plane_near(lens_of(views, photos[row, at - offset]), point_in_cam, x, y)
         for slot, value in enumerate((u, v) + u_by_point + v_by_point):  # noqa: RUF005
             scratch[at + slot * LANES] = value

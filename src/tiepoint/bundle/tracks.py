@@ -7,7 +7,7 @@ import numpy as np
 from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.geometry.algebra import dot, row3
 from tiepoint.geometry.graphs import find_root
-from tiepoint.geometry.lens import IS_FISHEYE
+from tiepoint.geometry.lens import is_in_view
 from tiepoint.jit import kernel
 from tiepoint.jit.intrinsics import borrowed
 from tiepoint.lanes import unsigned
@@ -35,7 +35,8 @@ def usable_tracks(scene: Scene, anchored_points: Mask) -> Tracks:
         np.empty(count, bool),
     )
     depth_rows = scene.cam_from_world[:, 2].copy()
-    depth_rows[scene.lenses[scene.camera_of_photo, IS_FISHEYE] > 0] = 0, 0, 0, 1  # a fisheye may look backwards
+    sees_behind = np.array([is_in_view(camera.lens, (1.0, 0.0, 0.0)) for camera in scene.cameras], bool)
+    depth_rows[sees_behind[scene.camera_of_photo]] = 0, 0, 0, 1
     _group(depth_rows, scene.points, scene.photo_index, scene.point_index, anchored_points, tracks)
     return tracks
 

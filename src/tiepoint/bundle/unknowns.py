@@ -14,15 +14,16 @@ import numpy as np
 
 from tiepoint.arrays import Integers, Mask
 from tiepoint.geometry.camera import lens_from_params
-from tiepoint.geometry.lens import FX, FY, TERMS
+from tiepoint.geometry.lens import FX, FY, PROJECTION, TERMS
 from tiepoint.lanes import LANES
 from tiepoint.scene.scene import Scene
 
 POSE_SIZE = 6
 ROTATION, CENTRE, MOTION = slice(0, 3), slice(3, POSE_SIZE), slice(POSE_SIZE, 2 * POSE_SIZE)
-BOTH_FOCAL_LENGTHS = len(TERMS)  # the one direction in which a parameter moves two of the lens's terms
-READOUT = BOTH_FOCAL_LENGTHS + 1  # stands for each column of a photo's motion, which come first and move no term
-TERMS_OF_DIRECTION = np.vstack([np.eye(len(TERMS)), np.isin(range(len(TERMS)), (FX, FY)), np.zeros(len(TERMS))])
+BOTH_FOCAL_LENGTHS = PROJECTION  # the one direction that moves two terms has the place of the one that never moves
+READOUT = len(TERMS)  # stands for each column of a photo's motion, which come first and move no term
+TERMS_OF_DIRECTION = np.eye(READOUT + 1, len(TERMS))
+TERMS_OF_DIRECTION[BOTH_FOCAL_LENGTHS] = np.isin(range(len(TERMS)), (FX, FY))
 NO_NODE = -1
 
 

@@ -9,8 +9,9 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from tiepoint.arrays import Bytes, Integers
-from tiepoint.export.undistortion import QUARTER_TURN, Undistortion, halved, halved_mask
+from tiepoint.arrays import Bytes
+from tiepoint.export.undistortion import Undistortion, halved, halved_mask
+from tiepoint.export.views import Group, seen_through, view_groups
 from tiepoint.files import to_json
 from tiepoint.formats.scenes import write_scene
 from tiepoint.geometry.camera import Camera
@@ -20,8 +21,6 @@ from tiepoint.photos.photo import Photo
 from tiepoint.photos.pixels import read_mask, read_pixels, stored_format, write_pixels
 from tiepoint.progress import Progress
 from tiepoint.scene.scene import Scene
-
-QUARTER_TURNS_UPRIGHT = {8: 1, 3: 2, 6: 3}  # anticlockwise, for each EXIF orientation
 
 
 @dataclass(frozen=True)
@@ -59,46 +58,49 @@ def write_layout(
     """`photos` are the scene's, in its order. If any has a mask, all get one. Returns the scene as written."""
     is_masked = run(lambda photo: bool(photo.mask_path or (photo.has_alpha and read_mask(photo) is not None)), photos)
     has_alpha, has_masks = [masked and layout.masks_in_alpha for masked in is_masked], any(is_masked)
-    stems = _plain_stems(photos)
-    names = [
-        stem + (".jpg" if not alpha and _is_lossy(photo.path) else ".png")
-        for stem, photo, alpha in zip(stems, photos, has_alpha, strict=True)
+    groups = view_groups(scene, photos)
+    stems = _plain_stems(photos, groups)
+    suffixes = [
+        ".jpg" if not alpha and _is_lossy(photo.path) else ".png"
+        for photo, alpha in zip(photos, has_alpha, strict=True)
     ]
-    # One camera held two ways gives two pinholes, as each photo is turned upright.
-    turns = np.array([QUARTER_TURNS_UPRIGHT.get(photo.orientation, 0) for photo in photos])
-    views, view_of_photo = np.unique(4 * scene.camera_of_photo + turns, return_inverse=True)
 
     def save(pixels: Bytes, name: str) -> None:
         (folder / name).parent.mkdir(exist_ok=True)
         write_pixels(pixels, folder / name)
 
-    def undistort(undistortion: Undistortion, index: int) -> None:
-        pixels = undistortion.pixels(read_pixels(photos[index]))
-        mask = undistortion.mask(read_mask(photos[index])) if has_masks else None
-        for reduction in layout.reductions:
-            if reduction:
-                pixels, mask = halved(pixels), None if mask is None else halved_mask(mask)
-            if mask is not None:
-                save(mask, layout.mask_name.format(reduction=reduction, stem=stems[index]))
-            save(_cut_out(pixels, mask) if has_alpha[index] else pixels, f"images{reduction}/{names[index]}")
+    def undistort(undistortions: dict[str, Undistortion], index: int) -> None:
+        whole = next(iter(undistortions.values())).reduced(read_pixels(photos[index]))
+        usable = read_mask(photos[index]) if has_masks else None
+        for view, undistortion in undistortions.items():
+            pixels, mask = undistortion.pixels(whole), undistortion.mask(usable) if has_masks else None
+            for reduction in layout.reductions:
+                if reduction:
+                    pixels, mask = halved(pixels), None if mask is None else halved_mask(mask)
+                if mask is not None:
+                    save(mask, layout.mask_name.format(reduction=reduction, stem=stems[index] + view))
+                name = f"images{reduction}/{stems[index]}{view}{suffixes[index]}"
+                save(_cut_out(pixels, mask) if has_alpha[index] else pixels, name)
 
-    def undistort_all_of(view: int) -> Camera:
-        camera, quarter_turns = divmod(int(views[view]), 4)
-        undistortion = Undistortion.of(scene.cameras[camera], quarter_turns, max_size)
-        for _ in imap(partial(undistort, undistortion), np.flatnonzero(view_of_photo == view).tolist()):
-            done.append(view)
+    def undistort_all_of(group: Group) -> Camera:
+        undistortions = {
+            view: Undistortion.of(group.camera, turn, max_size) for view, turn in group.view_from_cam.items()
+        }
+        for _ in imap(partial(undistort, undistortions), group.photos.tolist()):
+            done.append(group)
             progress("Undistorting", len(done), len(photos))
-        return undistortion.pinhole
+        return next(iter(undistortions.values())).pinhole
 
-    done: list[int] = []
+    done: list[Group] = []
     # The threads share out the cameras where each has few photos, and otherwise each camera's photos.
-    each_view = imap if len(photos) < 4 * len(views) else map
-    pinholes = list(each_view(undistort_all_of, range(len(views))))
+    each_group = imap if len(photos) < 4 * len(groups) else map
+    scene, views = seen_through(scene, groups, list(each_group(undistort_all_of, groups)))
+    names = [stems[photo] + view + suffixes[photo] for photo, view in views]
     # COLMAP's names are relative to the folder of images, and the other formats' to their own file.
     paths = names if layout.is_colmap else [f"images/{name}" for name in names]
-    scene = replace(_seen_through(scene, pinholes, views, view_of_photo), names=paths)
+    scene = replace(scene, names=paths)
     if layout.model == TRANSFORMS:
-        masks = [layout.mask_name.format(reduction="", stem=stem) for stem in stems if has_masks]
+        masks = [layout.mask_name.format(reduction="", stem=stems[photo] + view) for photo, view in views if has_masks]
         _write_transforms(scene, masks, folder)
     else:
         write_scene(scene, folder / layout.model)
@@ -121,42 +123,19 @@ def _is_lossy(path: Path) -> bool:
     return format in ("JPEG", "HEIF", "AVIF")
 
 
-def _plain_stems(photos: Sequence[Photo]) -> list[str]:
-    """Flat ASCII names without a dot, distinct in any letter case."""
-    stems = []
+def _plain_stems(photos: Sequence[Photo], groups: list[Group]) -> list[str]:
+    """Flat ASCII names without a dot, distinct in any letter case, and with the ends that their views get."""
+    stems, views_of = [], {photo: group.view_from_cam for group in groups for photo in group.photos.tolist()}
     taken: set[str] = set()
-    for photo in photos:
+    for index, photo in enumerate(photos):
         path = PurePosixPath(photo.name)
         unaccented = unicodedata.normalize("NFKD", str(path.with_suffix(""))).encode("ascii", "ignore").decode()
         stem = base = re.sub(r"[^\w-]+", "_", unaccented).lstrip("-") or "photo"
-        while stem.lower() in taken:
+        while any(stem.lower() + view in taken for view in views_of[index]):
             stem = f"{base}_{len(taken)}" if stem == base else f"{stem}_"
-        taken.add(stem.lower())
+        taken.update(stem.lower() + view for view in views_of[index])
         stems.append(stem)
     return stems
-
-
-def _seen_through(scene: Scene, pinholes: list[Camera], views: Integers, view_of_photo: Integers) -> Scene:
-    """Observations move with the pixels. One that is cropped away stays, outside the photo, so tracks stay whole."""
-    cameras, turns = np.divmod(views, 4)
-    new_from_cam = np.array([np.linalg.matrix_power(QUARTER_TURN, each) for each in turns.tolist()], float)
-    pixels, view_of_row = np.empty_like(scene.pixels), view_of_photo[scene.photo_index]
-    order = np.argsort(view_of_row, kind="stable")
-    groups = np.split(order, np.cumsum(np.bincount(view_of_row, minlength=len(pinholes)))[:-1])
-    for camera, turn, pinhole, rows in zip(cameras, new_from_cam, pinholes, groups, strict=True):
-        rays = scene.cameras[camera].unproject(scene.pixels[rows]) @ turn.T
-        pixels[rows] = np.where(rays[:, 2:] > 0, pinhole.project(rays), np.nan)
-    scene = replace(
-        scene,
-        cameras=pinholes,
-        camera_ids=None,
-        camera_of_photo=view_of_photo,
-        cam_from_world=new_from_cam[view_of_photo] @ scene.cam_from_world,
-        pixels=pixels,
-        keypoints=None,
-        keypoint_index=None,
-    )
-    return scene.select_observations(np.isfinite(pixels[:, 0])).pruned()
 
 
 def _write_transforms(scene: Scene, masks: list[str], folder: Path) -> None:

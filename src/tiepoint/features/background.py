@@ -80,6 +80,8 @@ def turning_subject(photos: Sequence[Photo], features: Sequence[Features]) -> Su
 
 def _turning_lag(photos: Sequence[Photo], features: Sequence[Features], photo: int) -> int:
     """How many photos on the background is the same and the subject is not; 0 if that never happens."""
+    if photos[photo].is_spherical:  # what stays in place there is carried along, and its pairs leave that out
+        return 0
     own, side = most_salient(features[photo]), photos[photo].longest_side
     for other in _partners(photos, photo, FAR_LAGS):
         if not len(still := _still_rows(own, far := most_salient(features[other]), side)):

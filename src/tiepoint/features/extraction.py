@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from tiepoint.arrays import Bytes, Floats, Integers, Mask
+from tiepoint.features.atlas import ENLARGEMENT, Atlas
 from tiepoint.features.description import DESCRIPTOR_SIZE, describe_blobs
 from tiepoint.features.detection import detect_blobs
 from tiepoint.features.scale_space import BASE_SIGMA, STEPS, UNITS_PER_GREY, build_octave
@@ -15,6 +16,7 @@ from tiepoint.scene.matches import Features
 
 MAX_BLOBS = 9000
 MAX_WORKING_PIXELS = 8_000_000  # a larger photo is reduced; a quarter of this or less may be doubled
+MAX_EQUATOR_PX = int((2 * MAX_WORKING_PIXELS / ENLARGEMENT) ** 0.5) - 8
 DARKEST_WHITE = 64  # grey level: brightening a darker photo further would only find its noise
 MIN_OCTAVE_SIDE = 24
 PHOTO_BLUR_PX = 0.5
@@ -32,16 +34,29 @@ class _Octave:
 
 def extract_features(photo: Photo) -> Features:
     """A photo's features, the most salient first."""
-    return features_of(read_pixels(photo), read_mask(photo))
+    return features_of(read_pixels(photo), read_mask(photo), is_spherical=photo.is_spherical)
 
 
-def features_of(rgb: Bytes, mask: Mask | None = None) -> Features:
-    octaves = _detect(np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)), mask)
-    if not octaves:
-        return Features(np.empty((0, 4), np.float32), np.empty((0, DESCRIPTOR_SIZE), np.uint8), rgb[0, :0])
+def features_of(rgb: Bytes, mask: Mask | None = None, *, is_spherical: bool = False) -> Features:
+    grey, (height, width) = np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), np.uint8), rgb.shape[:2]
+    if is_spherical:
+        atlas = Atlas.of(max(min(width, MAX_EQUATOR_PX) // 2 * 2, MIN_OCTAVE_SIDE))
+        mask = None if mask is None else atlas.picture(mask * np.uint8(255)) == 255
+        keypoints, descriptors = _find(atlas.picture(grey), mask, atlas.is_own)
+        keypoints = atlas.in_photo(keypoints, width, height)
+    else:
+        keypoints, descriptors = _find(grey, mask, None)
+    columns, rows = keypoints[:, :2].astype(int).clip(0, (width - 1, height - 1)).T
+    return Features(keypoints, descriptors, rgb[rows, columns])
+
+
+def _find(grey: Bytes, mask: Mask | None, is_wanted: Mask | None) -> tuple[Floats, Bytes]:
+    """Keypoints and descriptors. Blobs keep their distance from what is masked, but not from what is not wanted."""
+    if not (octaves := _detect(grey, mask, is_wanted)):
+        return np.empty((0, 4), np.float32), np.empty((0, DESCRIPTOR_SIZE), np.uint8)
     keypoints = np.concatenate([octave.keypoints for octave in octaves])
     contrast = abs(np.concatenate([octave.blobs[:, 3] for octave in octaves]))
-    kept = _best_spread(keypoints, contrast * keypoints[:, 2] ** SCALE_PREFERENCE, rgb.shape[:2])
+    kept = _best_spread(keypoints, contrast * keypoints[:, 2] ** SCALE_PREFERENCE, grey.shape)
 
     described, start = [], 0
     for octave in octaves:
@@ -52,8 +67,7 @@ def features_of(rgb: Bytes, mask: Mask | None = None) -> Features:
     rows, orientations, descriptors = map(np.concatenate, zip(*described, strict=True))
 
     order = np.argsort(-(np.sqrt(contrast) * keypoints[:, 2])[rows], kind="stable")
-    keypoints = np.column_stack([keypoints[rows], orientations])[order]
-    return Features(keypoints, descriptors[order], rgb[keypoints[:, 1].astype(int), keypoints[:, 0].astype(int)])
+    return np.column_stack([keypoints[rows], orientations])[order], descriptors[order]
 
 
 def working_image(grey: Bytes) -> Integers:
@@ -65,7 +79,7 @@ def working_image(grey: Bytes) -> Integers:
     return np.multiply(grey, gain, dtype=np.uint16)
 
 
-def _detect(grey: Bytes, mask: Mask | None) -> list[_Octave]:
+def _detect(grey: Bytes, mask: Mask | None, is_wanted: Mask | None) -> list[_Octave]:
     clearance = None if mask is None else cv2.distanceTransform(mask.view(np.uint8), cv2.DIST_L2, 3)
 
     def octave_of(image: Integers, blur: float, origin: Floats, pitch: Floats) -> _Octave:
@@ -73,9 +87,12 @@ def _detect(grey: Bytes, mask: Mask | None) -> list[_Octave]:
         blobs = detect_blobs(levels, image.shape[1])
         scales = pitch[0] * BASE_SIGMA * 2 ** (blobs[:, 2] / STEPS)
         keypoints = np.column_stack([origin + pitch * blobs[:, :2], scales]).astype(np.float32)
-        if clearance is None:
+        if clearance is None and is_wanted is None:
             return _Octave(levels, blobs, keypoints)
-        clear = clearance[keypoints[:, 1].astype(int), keypoints[:, 0].astype(int)] > MASK_MARGIN_SCALES * scales
+        at = keypoints[:, 1].astype(int), keypoints[:, 0].astype(int)
+        clear = np.ones(len(blobs), bool) if is_wanted is None else is_wanted[at]
+        if clearance is not None:
+            clear &= clearance[at] > MASK_MARGIN_SCALES * scales
         return _Octave(levels, blobs[clear], keypoints[clear])
 
     image = base = working_image(grey)

@@ -12,7 +12,13 @@ import numpy as np
 
 from tiepoint.arrays import Integers
 from tiepoint.features.shortlist import shortlist
-from tiepoint.features.verification import WEAK_LINK_MATCHES, count_agreeing_matches, match_pair, strengthened
+from tiepoint.features.verification import (
+    WEAK_LINK_MATCHES,
+    cameras_for_rays,
+    count_agreeing_matches,
+    match_pair,
+    strengthened,
+)
 from tiepoint.geometry.graphs import best_at_each_node, component_labels, heaviest_forest, neighbour_sets
 from tiepoint.parallel import imap, run_ranges
 from tiepoint.photos.photo import Photo
@@ -71,7 +77,7 @@ def match_photos(
 
 def match_edge(photos: Sequence[Photo], features: Sequence[Features], seed: int, edge: Edge) -> Pair:
     size_px = max(photos[each].longest_side for each in edge)
-    given = features[edge[0]], features[edge[1]], size_px, seed
+    given = features[edge[0]], features[edge[1]], size_px, seed, cameras_for_rays(photos[edge[0]], photos[edge[1]])
     pair = match_pair(edge, *given)
     # Where features abound, the few that match are the distinct ones, and guiding would add repeated structure.
     is_bare = min(len(each.keypoints) for each in given[:2]) < FEW_FEATURES

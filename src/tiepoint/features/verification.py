@@ -5,11 +5,18 @@ import numpy as np
 from tiepoint.arrays import Floats, Integers
 from tiepoint.errors import EstimationError
 from tiepoint.estimation.inputs import make_problem
+from tiepoint.estimation.model import Model
 from tiepoint.estimation.ransac import ransac
+from tiepoint.features.carried import carried_matches
 from tiepoint.features.guided import match_around, match_in_place
 from tiepoint.features.neighbours import match_descriptors
-from tiepoint.models import Fundamental
+from tiepoint.geometry.camera import Camera
+from tiepoint.models import Fundamental, RelativePose
+from tiepoint.photos.cameras import first_guess
+from tiepoint.photos.photo import Photo
 from tiepoint.scene.matches import MIN_MATCHES, Features, Pair, tolerance_px
+
+Cameras = tuple[Camera, Camera] | None  # of a pair that is verified on rays
 
 # Matches within the strict ratio find the geometry; it then vouches for those within the loose one.
 STRICT_RATIO, LOOSE_RATIO = 0.8, 0.9
@@ -30,17 +37,28 @@ def count_agreeing_matches(first: Features, second: Features) -> int:
     return max(votes[each - 1] + votes[each] for each in range(ORIENTATION_BINS))
 
 
-def match_pair(photos: tuple[int, int], first: Features, second: Features, size_px: int, seed: int) -> Pair:
+def cameras_for_rays(first: Photo, second: Photo) -> Cameras:
+    """No fundamental matrix holds where a photo is a sphere, so such a pair is verified on rays."""
+    return (first_guess(first), first_guess(second)) if first.is_spherical or second.is_spherical else None
+
+
+def match_pair(
+    photos: tuple[int, int], first: Features, second: Features, size_px: int, seed: int, cameras: Cameras = None
+) -> Pair:
     """The verified matches of two photos whose longest side is `size_px`; none if they have nothing in common."""
     matches, ratios = match_descriptors(first.descriptors, second.descriptors, LOOSE_RATIO)
-    return verify_matches(photos, first, second, matches, ratios, size_px, seed)
+    return verify_matches(photos, first, second, matches, ratios, size_px, seed, cameras)
 
 
-def strengthened(pair: Pair, first: Features, second: Features, size_px: int, seed: int) -> Pair:
+def strengthened(
+    pair: Pair, first: Features, second: Features, size_px: int, seed: int, cameras: Cameras = None
+) -> Pair:
     """A weak pair of photos that follow each other, with what guided matching adds."""
     photos = pair.first, pair.second
     if len(pair.matches) < 2 * MIN_MATCHES:
-        other = verify_matches(photos, first, second, *match_in_place(first, second, MAX_STEP * size_px), size_px, seed)
+        other = verify_matches(
+            photos, first, second, *match_in_place(first, second, MAX_STEP * size_px), size_px, seed, cameras
+        )
         pair = max(pair, other, key=lambda each: len(each.matches))
     for _ in range(GUIDED_ROUNDS):
         if not 0 < len(pair.matches) < AMPLE_MATCHES:
@@ -48,7 +66,7 @@ def strengthened(pair: Pair, first: Features, second: Features, size_px: int, se
         matches, ratios = match_around(first, second, pair.matches, size_px, tolerance_px(size_px))
         pair = max(
             pair,
-            verify_matches(photos, first, second, matches, ratios, size_px, seed),
+            verify_matches(photos, first, second, matches, ratios, size_px, seed, cameras),
             key=lambda each: len(each.matches),
         )
     return pair
@@ -62,35 +80,47 @@ def verify_matches(
     ratios: Floats,
     size_px: int,
     seed: int,
+    cameras: Cameras = None,
 ) -> Pair:
     """`ratios` are those of Lowe's test, or zeros where the matcher gave none."""
     pixels1, pixels2 = (
         each.keypoints.take(rows, axis=0)[:, :2] for each, rows in zip((first, second), matches.T, strict=True)
     )
-    still = np.add(*np.square(pixels1 - pixels2).T) < STILL_PX**2
-    if 0 < still.sum() < MAX_OVERLAY_SHARE * min(len(first.keypoints), len(second.keypoints)):
-        matches, ratios, pixels1, pixels2 = (each[~still] for each in (matches, ratios, pixels1, pixels2))
-    tolerance = tolerance_px(size_px)
+    if cameras and cameras[0].is_spherical and cameras[1].is_spherical:
+        still, is_doubtful = carried_matches(cameras[0].unproject(pixels1), cameras[1].unproject(pixels2))
+    else:
+        still, is_doubtful = np.add(*np.square(pixels1 - pixels2).T) < STILL_PX**2, np.zeros(len(matches), bool)
+        still &= still.sum() < MAX_OVERLAY_SHARE * min(len(first.keypoints), len(second.keypoints))
+    if still.any():
+        matches, is_doubtful = matches[~still], is_doubtful[~still]
+        ratios, pixels1, pixels2 = (each[~still] for each in (ratios, pixels1, pixels2))
+    model, tolerance = RelativePose(*cameras) if cameras else Fundamental(), tolerance_px(size_px)
     try:
-        fundamental = _find_geometry(pixels1, pixels2, ratios, tolerance, seed)
+        geometry = _find_geometry(model, pixels1, pixels2, np.where(is_doubtful, np.inf, ratios), tolerance, seed)
     except EstimationError:
         return Pair(*photos, matches[:0], np.zeros((3, 3)))
     allowed = np.where(ratios < STRICT_RATIO, tolerance, tolerance / 2)
-    problem = make_problem(Fundamental(), pixels1, pixels2, None)
-    verified = problem.distances(problem.model.adopt(fundamental, problem)) < allowed
+    problem = make_problem(model, pixels1, pixels2, None)
+    verified = problem.distances(problem.model.adopt(geometry, problem)) < allowed
+    fundamental, essential = (
+        (np.zeros((3, 3)), np.cross(geometry[:, 3], geometry[:, :3].T).T) if cameras else (geometry, None)
+    )
     if verified.sum() < MIN_MATCHES:
         return Pair(*photos, matches[:0], fundamental)
-    return Pair(*photos, matches[verified], fundamental, matches[~verified & (ratios < STRICT_RATIO)])
+    return Pair(*photos, matches[verified], fundamental, matches[~verified & (ratios < STRICT_RATIO)], essential)
 
 
-def _find_geometry(pixels1: Floats, pixels2: Floats, ratios: Floats, tolerance: float, seed: int) -> Floats:
+def _find_geometry(
+    model: Model, pixels1: Floats, pixels2: Floats, ratios: Floats, tolerance: float, seed: int
+) -> Floats:
+    """Matches with an infinite ratio have no say."""
     strict_count = np.count_nonzero(ratios < STRICT_RATIO)
-    if strict_count < MIN_MATCHES // 2 or len(ratios) < MIN_MATCHES:
+    if strict_count < MIN_MATCHES // 2 or (count := np.count_nonzero(np.isfinite(ratios))) < MIN_MATCHES:
         raise EstimationError("Too few matches.")
-    rows = np.argsort(ratios, kind="stable")[: max(strict_count, min(2 * strict_count, WEAK_LINK_MATCHES))]
+    rows = np.argsort(ratios, kind="stable")[: max(strict_count, min(2 * strict_count, WEAK_LINK_MATCHES, count))]
     rows = rows[:: len(rows) // MAX_SAMPLED_MATCHES + 1]
     return ransac(
-        Fundamental(),
+        model,
         pixels1[rows],
         pixels2[rows],
         scores=-ratios[rows],

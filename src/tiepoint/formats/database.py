@@ -21,7 +21,7 @@ from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.lens import FX, FY
 from tiepoint.scene.matches import Features, Pair
 
-DEGENERATE, UNCALIBRATED, WATERMARK = 1, 3, 7  # among COLMAP's kinds of two-view geometry
+DEGENERATE, CALIBRATED, UNCALIBRATED, WATERMARK = 1, 2, 3, 7  # among COLMAP's kinds of two-view geometry
 WGS84, CAMERA_SENSOR = 0, 0  # among its coordinate systems, and its kinds of sensor
 MAX_SIDE_PX, MAX_PARAMETER = 1 << 20, 1e9  # of a camera or a keypoint
 MAX_OUTSIDE_SHARE = 0.25  # of a photo's longest side, by which a keypoint may lie beyond its edge
@@ -143,7 +143,8 @@ def in_order(pair: Pair) -> Pair:
     if pair.first < pair.second:
         return pair
     matches, unverified = (each[:, ::-1].copy() for each in (pair.matches, pair.unverified))
-    return Pair(pair.second, pair.first, matches, pair.fundamental.T.copy(), unverified)
+    essential = None if pair.essential is None else pair.essential.T
+    return Pair(pair.second, pair.first, matches, pair.fundamental.T.copy(), unverified, essential)
 
 
 def _named_pair(row: PairRow, stored: Mapping[int, StoredPhoto], images: list[Image]) -> Pair:

@@ -15,7 +15,7 @@ from tiepoint.errors import InputError
 from tiepoint.formats import database
 from tiepoint.formats.colmap import PAIR_ID_BASE
 from tiepoint.formats.colmap.model import MODEL_NAMES
-from tiepoint.formats.database import DEGENERATE, UNCALIBRATED, WGS84, Fix, StoredPhoto, in_order
+from tiepoint.formats.database import CALIBRATED, DEGENERATE, UNCALIBRATED, WGS84, Fix, StoredPhoto, in_order
 from tiepoint.formats.sqlite import connected
 from tiepoint.formats.store_file import (
     PAIR_TABLES,
@@ -189,9 +189,11 @@ class Store:
             row = _row(key := PAIR_ID_BASE * pair.first + pair.second, pair.matches)
             raw = _row(key, np.concatenate([pair.matches, pair.unverified]))
             self._connection.execute("REPLACE INTO matches (pair_id, rows, cols, data) VALUES (?, ?, ?, ?)", raw)
+            kind, essential = (UNCALIBRATED, None) if pair.essential is None else (CALIBRATED, pair.essential.tobytes())
             self._connection.execute(
-                "REPLACE INTO two_view_geometries (pair_id, rows, cols, data, config, F) VALUES (?, ?, ?, ?, ?, ?)",
-                [*row, UNCALIBRATED if len(pair.matches) else DEGENERATE, pair.fundamental.tobytes()],
+                """REPLACE INTO two_view_geometries (pair_id, rows, cols, data, config, F, E)
+                VALUES (?, ?, ?, ?, ?, ?, ?)""",
+                [*row, kind if len(pair.matches) else DEGENERATE, pair.fundamental.tobytes(), essential],
             )
             record_checksum(self._connection, key)
 

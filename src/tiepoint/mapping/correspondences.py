@@ -12,7 +12,7 @@ from tiepoint.bundle.adjust import adjust, adjust_with
 from tiepoint.checks import as_numbers
 from tiepoint.errors import EstimationError, InputError
 from tiepoint.features.description import DESCRIPTOR_SIZE
-from tiepoint.features.verification import verify_matches
+from tiepoint.features.verification import cameras_for_rays, verify_matches
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.graphs import best_at_each_node, heaviest_forest
 from tiepoint.mapping.draft import Draft
@@ -71,7 +71,7 @@ def map_tracks(
             "Give x and y from the top-left corner, and sizes as width and height."
         )
     with serial_blas():
-        if not (pairs := observed.pairs(seed)):
+        if not (pairs := observed.pairs(photos, seed)):
             raise EstimationError(f"No two photos share {MIN_MATCHES} points that fit one geometry. Give more tracks.")
         mapping = map_photos(photos, observed.features, pairs, MappingOptions(seed=seed, min_typical_points=0))
         scene = observed.triangulated(mapping.scenes[0])
@@ -140,7 +140,7 @@ class _Observed:
     def sizes(self) -> Integers:
         return np.array([(camera.width, camera.height) for camera in self.scene.cameras])[self.scene.camera_of_photo]
 
-    def pairs(self, seed: int) -> list[Pair]:
+    def pairs(self, photos: Sequence[Photo], seed: int) -> list[Pair]:
         """Verified pairs of photos that see the same points."""
         from scipy.sparse import csr_array, triu  # slow to import, and the pipeline does without
 
@@ -157,7 +157,8 @@ class _Observed:
             first, second = edge
             matches = np.column_stack(np.intersect1d(seen[first], seen[second], return_indices=True)[1:])
             ends, size_px = (self.features[first], self.features[second]), sides[edge].max()
-            return verify_matches((first, second), *ends, matches, np.zeros(len(matches)), size_px, seed)
+            cameras = cameras_for_rays(photos[first], photos[second])
+            return verify_matches((first, second), *ends, matches, np.zeros(len(matches)), size_px, seed, cameras)
 
         return [pair for pair in run(verified, edges[chosen].tolist()) if len(pair.matches)]
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from tiepoint.arrays import Mask
 from tiepoint.errors import EstimationError
+from tiepoint.formats.colmap.reach import within_reach
 from tiepoint.mapping.calibration.selection import select_calibration
 from tiepoint.mapping.draft import Draft
 from tiepoint.mapping.keypoints import Keypoints
@@ -54,10 +55,10 @@ def polish(scene: Draft, graph: ViewGraph, photos: Sequence[Photo]) -> Draft:
 
 
 def published(scene: Draft, keypoints: Keypoints, photos: Sequence[Photo]) -> Draft:
-    """Without outliers, with names and colours, and with keypoints numbered within their photos."""
+    """Without outliers and what COLMAP cannot project; with names, colours, and keypoints numbered by photo."""
     tolerances_px = keypoints.tolerances_px[scene.photo_ids][scene.photo_index]
     limits_px = np.clip(OUTLIER_SIGMAS * scene.sigmas, MIN_OUTLIER_PX, tolerances_px)
-    scene = scene.select_observations(scene.reprojection_errors() < limits_px).pruned()
+    scene = scene.select_observations((scene.reprojection_errors() < limits_px) & within_reach(scene)).pruned()
     scene = scene.select_photos(np.argsort(scene.photo_ids))
     pixels, lengths = keypoints.pixels.copy(), scene.track_lengths
     pixels[scene.keypoint_index] = scene.pixels

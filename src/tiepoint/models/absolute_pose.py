@@ -29,7 +29,7 @@ from tiepoint.geometry.algebra import (
     transposed,
 )
 from tiepoint.geometry.camera import Camera
-from tiepoint.geometry.lens import K1
+from tiepoint.geometry.lens import K1, PERSPECTIVE, PROJECTION
 from tiepoint.geometry.rotation import nearest_rotation
 from tiepoint.jit import jitable, kernel
 from tiepoint.jit.simd import where
@@ -70,7 +70,8 @@ class AbsolutePose(PoseModel):
         check_cameras(self.camera)
 
     def compile(self, width_a: int, width_b: int) -> CompiledModel:
-        return CompiledModel(*addresses(solve, evaluate, step), self.camera.lens[-1:], 3, 12, 6, 2)
+        is_wide = np.array([self.camera.lens[PROJECTION] != PERSPECTIVE], float)
+        return CompiledModel(*addresses(solve, evaluate, step), is_wide, 3, 12, 6, 2)
 
     def columns(self, a: Floats, b: Floats) -> tuple[Floats, Floats]:
         return ray_table(self.camera, a, by_pixel=False), b
@@ -99,10 +100,8 @@ class AbsolutePose(PoseModel):
         if not self.camera.lens[K1:].any():
             return linearised
         rays, points = problem.inputs()
-        misses = self.camera.project(points @ params[:9].reshape(3, 3).T + params[9:]) - self.camera.project(
-            rays[:, :3]
-        )
-        exact = np.hypot(*misses.T) * problem.data[-1, : problem.count]
+        in_cam, pixels = points @ params[:9].reshape(3, 3).T + params[9:], self.camera.project(rays[:, :3])
+        exact = self.camera.distances(in_cam, pixels) * problem.data[-1, : problem.count]
         return np.where(np.isfinite(linearised), exact, np.inf)
 
     def predict(self, params: Floats, problem: Problem, a: Floats) -> Floats:
@@ -162,10 +161,10 @@ def _split_into_lines(conic: Matrix3) -> Matrix3:
 def evaluate(
     constants: Floats, params: Floats, data: Floats, start: int, stop: int, out: Floats, with_jacobian: bool
 ) -> None:
-    rotation, translation, is_fisheye = matrix_of(params), vector_at(params, 9), constants[0]
+    rotation, translation, is_wide = matrix_of(params), vector_at(params, 9), constants[0]
     for row in range(start, stop, LANES):
         rotated, ray = multiply(rotation, lanes3(data, POINT, row)), lanes3(data, RAY, row)
-        point_in_cam, axis = add(rotated, translation), (ray[0] * is_fisheye, ray[1] * is_fisheye, ray[2])
+        point_in_cam, axis = add(rotated, translation), (ray[0] * is_wide, ray[1] * is_wide, ray[2])
         inverse_depth = 1.0 / dot(axis, point_in_cam)
         for component in range(2):
             gradient = lanes3(data, RAY + 3 + 3 * component, row)

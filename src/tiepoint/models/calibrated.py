@@ -7,7 +7,7 @@ from tiepoint.errors import InputError
 from tiepoint.estimation.table import UNSCALED
 from tiepoint.geometry.algebra import inverse, scaled, transposed
 from tiepoint.geometry.camera import Camera
-from tiepoint.geometry.lens import CX, CY, FX, FY, IS_FISHEYE, K1, project_with_gradient, unproject
+from tiepoint.geometry.lens import CX, CY, FX, FY, K1, PERSPECTIVE, PROJECTION, project_near, unproject
 from tiepoint.geometry.rotation import vectors_from_rotations
 from tiepoint.jit import kernel
 from tiepoint.models.image_matches import ImageMatches
@@ -42,7 +42,7 @@ def check_cameras(*cameras: Camera) -> None:
 def ray_table(camera: Camera, pixels: Floats, *, by_pixel: bool) -> Floats:
     """n×9: each pixel's ray, then its derivatives by the pixel's x and y, or else their gradients by the ray.
 
-    A fisheye's rays have unit length, and other cameras' end at z = 1.
+    A perspective camera's rays end at z = 1, and others have unit length.
     """
     table = np.empty((len(pixels), 9))
     _fill_rays(camera.lens, pixels, by_pixel, table)
@@ -54,7 +54,7 @@ def _fill_rays(lens: Floats, pixels: Floats, by_pixel: bool, table: Floats) -> N
     is_pinhole = True
     for term in range(K1, len(lens)):
         is_pinhole &= lens[term] == 0
-    fx, fy = lens[FX], lens[FY]
+    fx, fy, is_wide = lens[FX], lens[FY], lens[PROJECTION] != PERSPECTIVE
     for row in range(len(pixels)):
         if is_pinhole:
             ray = (pixels[row, 0] - lens[CX]) / fx, (pixels[row, 1] - lens[CY]) / fy, 1.0
@@ -63,8 +63,8 @@ def _fill_rays(lens: Floats, pixels: Floats, by_pixel: bool, table: Floats) -> N
                 by_x, by_y = (1 / fx, 0.0, 0.0), (0.0, 1 / fy, 0.0)
         else:
             ray = unproject(lens, pixels[row, 0], pixels[row, 1])
-            ray = ray if lens[IS_FISHEYE] else scaled(ray, 1 / ray[2])
-            _, _, by_x, by_y = project_with_gradient(lens, ray)
+            ray = ray if is_wide else scaled(ray, 1 / ray[2])
+            _, _, by_x, by_y = project_near(lens, ray, pixels[row, 0], pixels[row, 1])
             if by_pixel:
-                by_x, by_y, _ = transposed(inverse((by_x, by_y, ray if lens[IS_FISHEYE] else (0.0, 0.0, 1.0))))
+                by_x, by_y, _ = transposed(inverse((by_x, by_y, ray if is_wide else (0.0, 0.0, 1.0))))
         set_matrix(table[row], (ray, by_x, by_y))

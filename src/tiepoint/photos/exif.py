@@ -6,6 +6,7 @@ from pathlib import Path
 from PIL import Image
 from PIL.ExifTags import IFD, Base
 
+from tiepoint.photos.cameras import with_tagged_projection
 from tiepoint.photos.focal_hints import focal_hint
 from tiepoint.photos.geotags import gimbal_vertical, read_place, rtk_sigmas_m
 from tiepoint.photos.photo import Photo
@@ -24,7 +25,7 @@ def read_photo(path: Path, name: str) -> Photo:
         width, height = image.size[::-1] if applied > 4 else image.size
         focal_length, focal_sigma = focal_hint(tags, width, height)
         place, flaw = read_place(exif.get_ifd(IFD.GPSInfo), tags)
-        return Photo(
+        photo = Photo(
             name,
             path,
             width,
@@ -41,6 +42,7 @@ def read_photo(path: Path, name: str) -> Photo:
             taken_at_s=_seconds(tags),
             has_alpha=image.has_transparency_data,
         )
+    return with_tagged_projection(photo, tags)
 
 
 def _device(tags: Tags) -> str:

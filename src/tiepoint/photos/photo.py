@@ -25,7 +25,7 @@ class Photo:
     gps: tuple[float, float, float] | None = None  # latitude and longitude in degrees, height in metres or NaN
     mask_path: Path | None = None
     has_alpha: bool = False
-    camera: "Camera | None" = None  # a calibration that the user gave
+    camera: "Camera | None" = None  # a calibration that the user gave, or that of a 360° photo
     camera_is_fixed: bool = False
     camera_model: str = ""  # one that the user named without its parameters
     focal_sigma: float = EXIF_FOCAL_SIGMA
@@ -33,6 +33,10 @@ class Photo:
     gps_sigmas_m: tuple[float, float] | None = None  # horizontal and vertical, as an RTK receiver states them
     vertical: tuple[float, float, float] | None = None  # up in the camera's frame, by a gimbal
     taken_at_s: float | None = None  # by the camera's clock
+
+    @property
+    def is_spherical(self) -> bool:
+        return self.camera is not None and self.camera.is_spherical
 
     @property
     def longest_side(self) -> int:

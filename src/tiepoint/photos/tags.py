@@ -8,7 +8,7 @@ from typing import Any
 # EXIF's tags go by their numbers, and XMP's by their prefixed names.
 Tags = Mapping[Any, Any]
 
-_XMP_PROPERTY = re.compile(r"""[\s<]((?:drone-dji|exif):\w+)(?:\s*=\s*["']|>)([^"'<]*)""")
+_XMP_PROPERTY = re.compile(r"""[\s<]((?:drone-dji|exif|GPano):\w+)(?:\s*=\s*["']|>)([^"'<]*)""")
 
 
 def xmp_tags(packet: bytes | str) -> Tags:

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from tiepoint.errors import InputError
-from tiepoint.geometry.camera import Camera
-from tiepoint.mapping.calibration.focal_lengths import first_guess
+from tiepoint.geometry.camera import SPHERE, Camera
+from tiepoint.photos.cameras import as_sphere, first_guess
 from tiepoint.photos.photo import Photo
 from tiepoint.pipeline.options import Options
 
@@ -24,6 +24,8 @@ def with_known_camera(photos: list[Photo], options: Options) -> list[Photo]:
             f"The camera is {camera.width}×{camera.height}, but no photo is: "
             f"{photos[0].name} is stored as {photos[0].width}×{photos[0].height}."
         )
+    if camera.is_spherical:
+        return [replace(as_sphere(photo), camera=camera) if _size(photo) == size else photo for photo in photos]
     return [
         replace(
             photo, camera=camera if is_whole else None, camera_model=camera.model, camera_is_fixed=options.fix_camera
@@ -38,7 +40,7 @@ def _parsed(text: str, photos: list[Photo], is_fixed: bool) -> tuple[Camera, boo
     """A camera for the commonest size of photo, and whether the text gave its parameters or just its model."""
     model, *numbers = text.upper().replace(",", " ").split() or [""]
     size = Counter(map(_size, photos)).most_common(1)[0][0]
-    if is_fixed and not numbers:
+    if is_fixed and not numbers and model != SPHERE:
         raise InputError(f"To fix a camera, give its parameters after {model}.")
     try:
         if numbers:

@@ -7,6 +7,7 @@ from tiepoint.errors import InputError
 from tiepoint.export.layouts import LAYOUTS, write_layout
 from tiepoint.export.undistortion import MIN_SIZE
 from tiepoint.formats.colmap import model_files
+from tiepoint.formats.colmap.reach import within_reach
 from tiepoint.formats.ledger import finish_interrupted, locked_folder
 from tiepoint.formats.scenes import read_scene, write_scene
 from tiepoint.photos.exif import read_photo
@@ -62,6 +63,8 @@ def export_model(
     job = read_reconstruction(out) if (out / REPORT_FILE).exists() or format == "survey" else None
     scene = job.model(model) if job else read_scene(out)
     inputs = files_behind(out, job)
+    if format.startswith("colmap") and not (is_within := within_reach(scene)).all():
+        scene = scene.select_observations(is_within).pruned()
     if is_file or format.startswith("colmap"):
         Destination(dest, format, inputs, overwrite).write(scene)
         return scene

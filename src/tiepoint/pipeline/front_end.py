@@ -12,11 +12,13 @@ import numpy as np
 from tiepoint.errors import EstimationError, InputError
 from tiepoint.features.background import turning_subject
 from tiepoint.features.matching import Edge, match_photos
-from tiepoint.features.verification import verify_matches
+from tiepoint.features.spheres import with_spheres_recognised
+from tiepoint.features.verification import cameras_for_rays, verify_matches
 from tiepoint.formats.database import Image, read_correspondences
 from tiepoint.formats.store import Entry, Store
-from tiepoint.mapping.calibration.focal_lengths import first_guess
+from tiepoint.geometry.lens import PERSPECTIVE, PROJECTION
 from tiepoint.parallel import imap
+from tiepoint.photos.cameras import as_sphere, first_guess
 from tiepoint.photos.photo import Photo
 from tiepoint.photos.pixels import read_pixels
 from tiepoint.pipeline.cameras import with_known_camera
@@ -42,11 +44,12 @@ class Matched:
 def match(store: Store, job: Job, workers: Executor | None) -> Matched:
     inputs, options, progress = job.inputs, job.options, job.progress
     candidates, left_out = with_known_camera(inputs.photos, options), dict(inputs.left_out)
+    candidates = with_spheres_recognised(candidates, options.seed)
     extractor = code_version("features/*.py", "photos/*.py")
     entries = [
         Entry(
             photo.name,
-            hashed(content + extractor),
+            hashed(content + extractor + "sphere" * photo.is_spherical),
             first_guess(photo),
             focal_is_known=bool(photo.camera or photo.focal_length),
             gps=photo.gps if options.gps else None,
@@ -125,7 +128,8 @@ def _verified(photos: list[Photo], features: list[Features], job: Job, pair: Pai
         return pair
     ends, ratios = (pair.first, pair.second), np.zeros(len(pair.matches))
     size_px = max(photos[each].longest_side for each in ends)
-    return verify_matches(ends, features[ends[0]], features[ends[1]], pair.matches, ratios, size_px, job.options.seed)
+    given = size_px, job.options.seed, cameras_for_rays(photos[ends[0]], photos[ends[1]])
+    return verify_matches(ends, features[ends[0]], features[ends[1]], pair.matches, ratios, *given)
 
 
 def _photo_of(image: Image, shares_camera: bool, on_disk: Photo | None) -> Photo:
@@ -135,13 +139,18 @@ def _photo_of(image: Image, shares_camera: bool, on_disk: Photo | None) -> Photo
         on_disk = Photo(image.name, Path(), camera.width, camera.height)
     photo = replace(
         on_disk,
+        camera=None,
+        camera_model="",
+        camera_is_fixed=False,
         focal_length=camera.focal_length if image.focal_is_known else on_disk.focal_length,
         device=f"camera {image.camera_id}" if shares_camera else on_disk.device,
         gps=image.gps or on_disk.gps,
     )
+    if camera.is_spherical:
+        return replace(as_sphere(photo), camera=camera)
     if camera != first_guess(replace(photo, focal_length=camera.focal_length, camera_model=camera.model)):
         return replace(photo, camera=camera, camera_model=camera.model)
-    return replace(photo, camera_model=camera.model) if camera.is_fisheye else photo
+    return replace(photo, camera_model=camera.model) if camera.lens[PROJECTION] != PERSPECTIVE else photo
 
 
 def _coloured(features: Features, photo: Photo) -> Features:

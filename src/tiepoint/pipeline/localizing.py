@@ -13,12 +13,15 @@ from tiepoint.arrays import Floats
 from tiepoint.errors import EstimationError, InputError
 from tiepoint.features.extraction import extract_features
 from tiepoint.features.matching import most_salient
+from tiepoint.features.spheres import closes_at_seam, may_be_sphere
 from tiepoint.features.verification import count_agreeing_matches
 from tiepoint.formats.sqlite import DamagedDatabase
 from tiepoint.formats.store import Store, opened_store
-from tiepoint.mapping.calibration.focal_lengths import first_guess
+from tiepoint.photos.cameras import as_sphere, first_guess
 from tiepoint.photos.exif import read_photo
 from tiepoint.photos.folder import unmirrored
+from tiepoint.photos.photo import Photo
+from tiepoint.photos.pixels import read_pixels
 from tiepoint.pipeline.finished import DATABASE_FILE, REPAIR, read_reconstruction
 from tiepoint.placing.localisation import Localization, Neighbour, localize
 from tiepoint.scene.matches import Features
@@ -62,6 +65,18 @@ class Localizer:
     def locate(self, path: str | Path) -> Localization:
         """Raises EstimationError for a photo that is not in this scene."""
         photo = unmirrored(read_photo(Path(path), str(path)))
+        if not (may_be_sphere(photo) and closes_at_seam(read_pixels(photo))):
+            return self._locate(photo)
+        found = []
+        for each in as_sphere(photo), photo:  # without tags, it is whichever fits more of the model's points
+            try:
+                found.append(self._locate(each))
+            except EstimationError:
+                if each is photo and not found:
+                    raise
+        return max(found, key=lambda location: location.inliers)
+
+    def _locate(self, photo: Photo) -> Localization:
         features = extract_features(photo)
         salient = most_salient(features)
         votes = {row: count_agreeing_matches(salient, each) for row, each in self._salient.items()}
@@ -69,16 +84,18 @@ class Localizer:
         neighbours = self._neighbours(ranking)
         for row in self._scene.camera_of_photo[ranking]:
             camera = self._scene.cameras[row]
-            if (camera.width, camera.height) == (photo.width, photo.height) and self._devices[row] in (
-                photo.device,
-                "video",
-            ):
+            is_alike = (camera.width, camera.height, camera.is_spherical) == (
+                photo.width,
+                photo.height,
+                photo.is_spherical,
+            )
+            if is_alike and self._devices[row] in (photo.device, "video"):
                 photo = replace(photo, camera=camera)
                 break
         try:
             return localize(self._scene, neighbours, features, first_guess(photo), is_known=photo.camera is not None)
         except EstimationError as error:
-            raise EstimationError(f"{path} is not in this scene: {error}.") from error
+            raise EstimationError(f"{photo.name} is not in this scene: {error}.") from error
 
     def _neighbours(self, ranking: list[int]) -> dict[int, Neighbour]:
         """Checksums are tested only here, as damage to any other photo can do no more than change its rank."""

@@ -59,7 +59,9 @@ def localize(
     keypoints, points = _correspondences(scene, neighbours, features)
     pixels, tolerance = features.keypoints[keypoints, :2].astype(float), tolerance_px(max(camera.width, camera.height))
     some = np.s_[:: len(pixels) // MAX_CORRESPONDENCES + 1]
-    location = locate(pixels[some], scene.points[points[some]], camera, tolerance, may_zoom=True, seed=0)
+    location = locate(
+        pixels[some], scene.points[points[some]], camera, tolerance, may_zoom=not camera.is_spherical, seed=0
+    )
     if location is None:
         raise EstimationError(TOO_FEW)
     start = Scene(

@@ -29,6 +29,7 @@ class Pair:
     fundamental: Floats  # 3×3, with x2ᵀ F x1 = 0; zeros where unknown
     # Distinct matches that it does not explain. A fisheye's are among them, to be judged again once the lens is known.
     unverified: Integers = field(default_factory=lambda: np.empty((0, 2), np.int32))
+    essential: Floats | None = None  # of a pair that was verified on rays, for other tools that read the database
 
 
 def tolerance_px(size_px: int | Integers) -> Any:

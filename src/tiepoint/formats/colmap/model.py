@@ -7,16 +7,11 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.errors import InputError
-from tiepoint.geometry.camera import Camera
+from tiepoint.geometry.camera import PARAM_NAMES, Camera
 from tiepoint.geometry.rotation import quaternions_from_rotations, rotations_from_quaternions
 from tiepoint.scene.scene import Scene
 
-# Every model that COLMAP knows, in the order of their IDs, so that those we lack can be refused by name.
-MODEL_NAMES = (
-    *("SIMPLE_PINHOLE", "PINHOLE", "SIMPLE_RADIAL", "RADIAL", "OPENCV", "OPENCV_FISHEYE", "FULL_OPENCV", "FOV"),
-    *("SIMPLE_RADIAL_FISHEYE", "RADIAL_FISHEYE", "THIN_PRISM_FISHEYE", "RAD_TAN_THIN_PRISM_FISHEYE"),
-    *("SIMPLE_DIVISION", "DIVISION", "SIMPLE_FISHEYE", "FISHEYE", "EUCM", "EQUIRECTANGULAR"),
-)
+MODEL_NAMES = tuple(PARAM_NAMES)  # in the order of their IDs
 PHOTO = np.dtype([("id", "<u4"), ("pose", "<f8", 7), ("camera", "<u4")])  # a pose is a quaternion and a translation
 KEYPOINT = np.dtype([("pixel", "<f8", 2), ("point", "<i8")])
 POINT = np.dtype([("id", "<i8"), ("position", "<f8", 3), ("colour", "u1", 3), ("error", "<f8"), ("length", "<u8")])

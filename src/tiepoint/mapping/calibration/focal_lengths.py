@@ -13,32 +13,23 @@ import numpy as np
 from tiepoint.arrays import Floats, Integers
 from tiepoint.errors import EstimationError
 from tiepoint.estimation.ransac import ransac
-from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.graphs import best_at_each_node
 from tiepoint.mapping.calibration.record import Calibration, Intrinsics, device_groups, zoomed_camera
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.models import Homography
 from tiepoint.parallel import run
+from tiepoint.photos.cameras import first_guess
 from tiepoint.photos.photo import Photo
 
 log = logging.getLogger(__name__)
 
 # Focal lengths are in units of the photo's longest side.
-USUAL_FOCAL, USUAL_FISHEYE_FOCAL = 1.0, 0.42
 CANDIDATES = np.geomspace(0.25, 16, 211)
 MISFIT_SCALE = 0.02  # of the singular values' relative difference
 MAX_PLANAR_SHARE = 0.8
 PAIRS_PER_PHOTO, SAMPLED_MATCHES = 6, 100
 EXIF_WEIGHT, USUAL_WEIGHT = 2.0, 0.2  # a hint's say, in pairs that plainly disagree
 MIN_SEPARATE_GAIN = 1.0  # in cost for each pair, at which photos get a camera each
-
-
-def first_guess(photo: Photo) -> Camera:
-    """The given camera, or one from the photo's header alone."""
-    model = photo.camera_model or "SIMPLE_RADIAL"
-    usual = (USUAL_FISHEYE_FOCAL if model.endswith("FISHEYE") else USUAL_FOCAL) * photo.longest_side
-    params = photo.focal_length or usual, photo.width / 2, photo.height / 2
-    return photo.camera or Camera("SIMPLE_PINHOLE", photo.width, photo.height, params).as_model(model)
 
 
 def first_intrinsics(photos: Sequence[Photo], graph: ViewGraph, fundamentals: Floats, seed: int) -> list[Intrinsics]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from tiepoint.arrays import Integers
 from tiepoint.geometry.camera import Camera
-from tiepoint.geometry.lens import FX, FY, K1
+from tiepoint.geometry.lens import EQUIDISTANT, FX, FY, K1, PERSPECTIVE, PROJECTION
 from tiepoint.photos.photo import EXIF_FOCAL_SIGMA, Photo
 
 FOCAL_LENGTH, PRINCIPAL_POINT, DISTORTION = "focal_length", "principal_point", "distortion"
@@ -21,6 +21,7 @@ ASPECT_SIGMA = 0.002  # with long tails, for frames that were stretched
 WRONG_HINT_SHARE = 0.1  # a hint further than this from the estimate loses its pull
 CENTRE_SIGMA, VARYING_CENTRE_SIGMA = 0.02, 0.1  # as shares of the longest side
 DISTORTION_SIGMAS = {"k": 0.3, "k1": 0.3, "k2": 0.3, "k3": 0.3, "k4": 0.1, "p1": 0.002, "p2": 0.002}
+DISTORTION_SIGMAS |= {"k0": 0.3, "p0": 0.002, "omega": 1.0, "alpha": 0.6, "beta": 0.3}
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +38,11 @@ class Calibration:
 
     @classmethod
     def of(cls, photo: Photo, start: Camera) -> "Calibration":
+        if start.is_spherical:
+            return cls(start, free=frozenset(), keeps_model=True)
         if photo.camera is None:
-            return cls(start, photo.focal_length, keeps_model=bool(photo.camera_model), hint_sigma=photo.focal_sigma)
+            keeps_model = bool(photo.camera_model) or start.lens[PROJECTION] not in (PERSPECTIVE, EQUIDISTANT)
+            return cls(start, photo.focal_length, keeps_model=keeps_model, hint_sigma=photo.focal_sigma)
         given = cls(photo.camera, photo.camera.focal_length, keeps_model=True)
         return replace(given, free=frozenset()) if photo.camera_is_fixed else given
 
@@ -51,8 +55,8 @@ class Calibration:
             focal = (hint, sigma) if sigma < focal[1] else focal
         centre_share = VARYING_CENTRE_SIGMA if PRINCIPAL_POINT in self.varying else CENTRE_SIGMA
         sigmas = DISTORTION_SIGMAS | dict.fromkeys(("cx", "cy"), centre_share * max(camera.width, camera.height))
-        means = dict(zip(self.start.param_names, self.start.params.tolist(), strict=True))
-        means |= dict.fromkeys(("k", "k1"), float(self.start.lens[K1]))
+        means = dict.fromkeys(("k", "k1"), float(self.start.lens[K1]))
+        means |= dict(zip(self.start.param_names, self.start.params.tolist(), strict=True))
         focals = {
             name: (focal[0] * share, focal[1]) for name, share in zip(("f", "fx", "fy"), self.focal_shares, strict=True)
         }

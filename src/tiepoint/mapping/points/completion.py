@@ -11,7 +11,7 @@ from tiepoint.features.description import DESCRIPTOR_SIZE
 from tiepoint.features.neighbours import squared_distance
 from tiepoint.geometry.algebra import dot, row3
 from tiepoint.geometry.graphs import best_at_each_node, neighbour_sets
-from tiepoint.geometry.lens import project
+from tiepoint.geometry.lens import is_in_view, project, sideways_stretch
 from tiepoint.geometry.pose import transform
 from tiepoint.jit import jitable, kernel
 from tiepoint.mapping.draft import Draft
@@ -114,15 +114,17 @@ def _seek(points: _Points, point: int, target: _Target) -> int:
     x, y = project(target.lens, point_in_cam)
     radius, columns, rows = target.radius_px, target.columns, (len(target.cell_start) - 1) // target.columns
     best, least = -1, MAX_DISTANCE**2
-    if not (point_in_cam[2] > 0 and 0 < x < columns * CELL_PX and 0 < y < rows * CELL_PX):
+    if not (is_in_view(target.lens, point_in_cam) and 0 < x < columns * CELL_PX and 0 < y < rows * CELL_PX):
         return best
     scale = points.size[point] * target.lens[0] / math.sqrt(dot(point_in_cam, point_in_cam))
-    left, right = max(int((x - radius) / CELL_PX), 0), min(int((x + radius) / CELL_PX) + 1, columns)
+    stretch = sideways_stretch(target.lens, y)
+    reach = radius * stretch
+    left, right = max(int((x - reach) / CELL_PX), 0), min(int((x + reach) / CELL_PX) + 1, columns)
     for row in range(max(int((y - radius) / CELL_PX), 0), min(int((y + radius) / CELL_PX) + 1, rows)):
         for entry in range(target.cell_start[row * columns + left], target.cell_start[row * columns + right]):
             candidate = target.by_cell[entry]
             its_x, its_y, its_scale = row3(target.keypoints, candidate)
-            is_near = (its_x - x) ** 2 + (its_y - y) ** 2 < radius * radius
+            is_near = ((its_x - x) / stretch) ** 2 + (its_y - y) ** 2 < radius * radius
             if is_near and max(its_scale / scale, scale / its_scale) < MAX_SCALE_RATIO:
                 distance = squared_distance(points.descriptor, point, target.descriptors, candidate)
                 if distance < least:

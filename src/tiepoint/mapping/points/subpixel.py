@@ -27,7 +27,7 @@ from tiepoint.geometry.algebra import (
     row3,
     subtract,
 )
-from tiepoint.geometry.lens import project_with_gradient
+from tiepoint.geometry.lens import PROJECTION, SPHERICAL, project_with_gradient
 from tiepoint.geometry.pose import transform
 from tiepoint.jit import jitable, kernel
 from tiepoint.mapping.draft import Draft
@@ -42,6 +42,8 @@ SMOOTHING_PX = 0.7
 MAX_UNEXPLAINED = 0.3  # of a patch's variance
 MAX_SHIFT_SIGMAS = 6.0  # of the keypoint's own uncertainty
 SIGMA_FLOOR_PX = 0.08
+SEAM_PAD_PX = 96  # by which a sphere is continued at each end
+MIN_SHRINK = 0.2  # of a sphere's row against its equator: nearer to a pole, no affine warp fits a patch
 KEPT_IMAGE_BYTES = 256 << 20  # each photo is needed twice
 
 
@@ -60,22 +62,28 @@ def align_observations(scene: Draft, keypoints: Keypoints, photos: Sequence[Phot
         bounds, middle, spacings, scene.photo_index, lenses, scene.cam_from_world, scene.centres, scene.points, frames
     )
     patches, quality = np.zeros((len(middle), GRID * GRID), np.uint16), np.full((len(frames), 2), np.inf, np.float32)
-    rows_of = scene.observations_by_photo()
+    rows_of, is_sphere = scene.observations_by_photo(), lenses[:, PROJECTION] == SPHERICAL
+    pads = (SEAM_PAD_PX * is_sphere).tolist()
 
     @lru_cache(KEPT_IMAGE_BYTES // (2 * max(photo.width * photo.height for photo in own_photos)))
     def image_of(place: int) -> Integers | None:
         try:
-            return np.asarray(cv2.GaussianBlur(working_image(read_grey(own_photos[place])), (5, 5), SMOOTHING_PX))
+            image = working_image(read_grey(own_photos[place]))
         except InputError:
             return None
+        if pad := pads[place]:
+            image = np.pad(image, ((0, 0), (pad, pad)), "wrap")
+        return np.asarray(cv2.GaussianBlur(image, (5, 5), SMOOTHING_PX))
 
     def visit(place: int, is_cutting: bool) -> None:
         rows = rows_of[place][is_middle[rows_of[place]] == is_cutting]
         if len(rows) and (image := image_of(place)) is not None:
-            zoom_x, zoom_y = np.divide(image.shape[::-1], keypoints.sizes[scene.photo_ids[place]])
+            zoom_x, zoom_y = (
+                np.subtract(image.shape[::-1], (2 * pads[place], 0)) / keypoints.sizes[scene.photo_ids[place]]
+            )
             zoom, shift = (
                 np.array([zoom_x, zoom_y, zoom_x, zoom_x, zoom_y, zoom_y], np.float32),
-                np.array([0.5, 0.5, 0, 0, 0, 0], np.float32),
+                np.array([0.5 - pads[place], 0.5, 0, 0, 0, 0], np.float32),
             )
             rows = rows[np.argsort(frames[rows, 1])]  # down the image, for the cache's sake
             in_image, found = frames[rows] * zoom - shift, quality[rows]
@@ -88,7 +96,15 @@ def align_observations(scene: Draft, keypoints: Keypoints, photos: Sequence[Phot
     run(lambda place: visit(place, True), range(scene.photo_count))
     run(lambda place: visit(place, False), reversed(range(scene.photo_count)))
 
-    shifts = np.hypot(*(frames[:, :2] - scene.pixels).T)
+    moves = frames[:, :2] - scene.pixels
+    if len(rows := np.flatnonzero(is_sphere[scene.photo_index])):
+        width, height = keypoints.sizes[scene.photo_ids[scene.photo_index[rows]]].T
+        shrink = np.sin(np.pi * scene.pixels[rows, 1] / height)
+        is_polar = np.bincount(rows, shrink < MIN_SHRINK, len(moves)) > 0
+        quality[is_polar | is_polar[middle][scene.point_index]] = np.inf
+        moves[rows, 0] *= shrink
+        frames[rows, 0] %= width
+    shifts = np.hypot(*moves.T)
     is_aligned = (quality[:, 0] < MAX_UNEXPLAINED) & (shifts < MAX_SHIFT_SIGMAS * scene.sigmas)
     sigmas = np.where(is_aligned, np.hypot(SIGMA_FLOOR_PX, quality[:, 1]), scene.sigmas)
     sigmas[middle] = np.minimum.reduceat(sigmas, bounds[:-1])

@@ -38,9 +38,11 @@ def best_turn(tracks: Tracks, keypoints: Keypoints, cameras: Sequence[Camera]) -
         return None
     firsts = keypoints.photo[[rows[0, 0] for rows in pairs]]
     sides = keypoints.sizes[firsts].max(axis=1)
-    zooms = FOCALS / np.median(np.array([cameras[photo].focal_length for photo in firsts]) / sides)
+    focal = np.median(np.array([cameras[photo].focal_length for photo in firsts]) / sides)
+    focals = np.array([focal]) if any(cameras[photo].is_spherical for photo in firsts) else FOCALS
+    zooms = focals / focal
     angles = np.array([_residual_angles(rows, keypoints, cameras, zooms) for rows in pairs])
-    misfit = np.quantile(angles * FOCALS * (sides / keypoints.tolerances_px[firsts])[:, None], 0.7, axis=0)
+    misfit = np.quantile(angles * focals * (sides / keypoints.tolerances_px[firsts])[:, None], 0.7, axis=0)
     if misfit[best := misfit.argmin()] > MAX_MISFIT_TOLERANCES:
         return None
     has_dip = misfit[-1] > MIN_DIP_RATIO * misfit[best]

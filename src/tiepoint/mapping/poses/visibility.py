@@ -62,7 +62,7 @@ def lacks_much(
     their_focals = np.array([scene.cameras[each].focal_length for each in cameras])[camera_of_row]
     scale_ratios = camera.focal_length / ranges * their_ranges / their_focals
     is_alike = np.sum(in_cam * theirs, axis=1) > np.cos(np.radians(MAX_TURN_DEG)) * ranges * their_ranges
-    is_alike &= (abs(np.log(scale_ratios)) < np.log(MAX_SCALE_RATIO)) & (in_cam[:, 2] > 0)
+    is_alike &= (abs(np.log(scale_ratios)) < np.log(MAX_SCALE_RATIO)) & camera.sees(in_cam)
     distinct = np.flatnonzero(is_alike)[np.unique(scene.point_index[rows[is_alike]], return_index=True)[1]]
     expected, found = (_per_cell(each, camera) for each in (camera.project(in_cam[distinct]), found_pixels))
     is_missing = found[np.minimum(expected, _per_cell(keypoints, camera)) >= MIN_EXPECTED] == 0
