@@ -9,13 +9,14 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from tiepoint.arrays import Bytes
+from tiepoint.arrays import Bytes, Floats
 from tiepoint.export.undistortion import Undistortion, halved, halved_mask
 from tiepoint.export.views import Group, seen_through, view_groups
 from tiepoint.files import to_json
 from tiepoint.formats.scenes import write_scene
 from tiepoint.geometry.camera import Camera
 from tiepoint.geometry.pose import inverted
+from tiepoint.geometry.shutter import SHIFT, TURN
 from tiepoint.parallel import imap, run
 from tiepoint.photos.photo import Photo
 from tiepoint.photos.pixels import read_mask, read_pixels, stored_format, write_pixels
@@ -55,10 +56,14 @@ LAYOUTS = {
 def write_layout(
     layout: Layout, scene: Scene, photos: Sequence[Photo], folder: Path, max_size: int | None, progress: Progress
 ) -> Scene:
-    """`photos` are the scene's, in its order. If any has a mask, all get one. Returns the scene as written."""
+    """`photos` are the scene's, in its order. If any has a mask, all get one. Returns the scene as written.
+
+    The scene's `readout_motions` are undone in the photos. Its observations must already be corrected for them.
+    """
     is_masked = run(lambda photo: bool(photo.mask_path or (photo.has_alpha and read_mask(photo) is not None)), photos)
     has_alpha, has_masks = [masked and layout.masks_in_alpha for masked in is_masked], any(is_masked)
     groups = view_groups(scene, photos)
+    motions = _motions_per_depth(scene)
     stems = _plain_stems(photos, groups)
     suffixes = [
         ".jpg" if not alpha and _is_lossy(photo.path) else ".png"
@@ -72,7 +77,8 @@ def write_layout(
     def undistort(undistortions: dict[str, Undistortion], index: int) -> None:
         whole = next(iter(undistortions.values())).reduced(read_pixels(photos[index]))
         usable = read_mask(photos[index]) if has_masks else None
-        for view, undistortion in undistortions.items():
+        for view, shared in undistortions.items():
+            undistortion = shared.with_readout(motions[index]) if index in motions else shared
             pixels, mask = undistortion.pixels(whole), undistortion.mask(usable) if has_masks else None
             for reduction in layout.reductions:
                 if reduction:
@@ -83,8 +89,9 @@ def write_layout(
                 save(_cut_out(pixels, mask) if has_alpha[index] else pixels, name)
 
     def undistort_all_of(group: Group) -> Camera:
+        moves = [motions[photo] for photo in group.photos.tolist() if photo in motions]
         undistortions = {
-            view: Undistortion.of(group.camera, turn, max_size) for view, turn in group.view_from_cam.items()
+            view: Undistortion.of(group.camera, turn, max_size, moves) for view, turn in group.view_from_cam.items()
         }
         for _ in imap(partial(undistort, undistortions), group.photos.tolist()):
             done.append(group)
@@ -107,6 +114,18 @@ def write_layout(
     if layout is LAYOUTS["bal"]:  # which has no place for names
         (folder / "list.txt").write_text("".join(f"{path}\n" for path in paths), "ascii")
     return scene
+
+
+def _motions_per_depth(scene: Scene) -> dict[int, Floats]:
+    """For the photos with a rolling shutter. A shift can be undone at one depth only: that of the median point."""
+    motions: dict[int, Floats] = {}
+    if scene.readout_motions is not None:
+        for photo, rows in enumerate(scene.observations_by_photo()):
+            if (motion := scene.readout_motions[photo]).any() and len(rows):
+                depth_row = scene.cam_from_world[photo, 2]
+                depth = np.median(scene.points[scene.point_index[rows]] @ depth_row[:3]) + depth_row[3]
+                motions[photo] = np.r_[motion[TURN], motion[SHIFT] / depth]
+    return motions
 
 
 def _cut_out(pixels: Bytes, mask: Bytes | None) -> Bytes:

@@ -88,6 +88,7 @@ def seen_through(scene: Scene, groups: list[Group], pinholes: list[Camera]) -> t
         keypoint_index=None,
         frame_of_photo=None,
         cam_from_rig=None,
+        readout_motions=None,
     )
     return scene.select_observations(np.isfinite(pixels[:, 0])).pruned(), [(photo, name) for photo, _, _, name in views]
 
