@@ -19,7 +19,7 @@ from tiepoint.features.extraction import features_of
 from tiepoint.features.neighbours import match_descriptors
 from tiepoint.features.spheres import with_spheres_recognised
 from tiepoint.features.verification import match_pair
-from tiepoint.geometry.pose import centres_of
+from tiepoint.geometry.pose import centres_of, poses_from
 from tiepoint.photos.exif import read_photo
 
 SPHERE = tp.Camera("EQUIRECTANGULAR", 896, 448, [896, 448])
@@ -102,6 +102,12 @@ def test_an_export_cuts_spheres_into_views_that_show_their_points(job, tmp_path)
             ]
         )
         assert np.corrcoef(cut, whole)[0, 1] > 0.97
+
+
+def test_spheres_from_one_spot_are_refused(tmp_path):
+    write_photos(tmp_path / "photos", VILLAGE, SPHERE, poses_from(POSES[:4, :, :3], CENTRES[[0] * 4]))
+    with pytest.raises(tp.EstimationError, match="all 4 photos were taken from one spot"):
+        tp.reconstruct(tmp_path / "photos", tmp_path / "out", camera="EQUIRECTANGULAR", fix_camera=True)
 
 
 def test_features_match_between_the_poles_the_seam_and_the_horizon():

@@ -45,7 +45,7 @@ def best_turn(tracks: Tracks, keypoints: Keypoints, cameras: Sequence[Camera]) -
     misfit = np.quantile(angles * focals * (sides / keypoints.tolerances_px[firsts])[:, None], 0.7, axis=0)
     if misfit[best := misfit.argmin()] > MAX_MISFIT_TOLERANCES:
         return None
-    has_dip = misfit[-1] > MIN_DIP_RATIO * misfit[best]
+    has_dip = len(focals) == 1 or misfit[-1] > MIN_DIP_RATIO * misfit[best]
     return Turn(float(np.degrees(np.quantile(angles[:, best], 0.7))), zooms[best] if has_dip else None)
 
 
