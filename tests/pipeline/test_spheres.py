@@ -21,6 +21,7 @@ from tiepoint.features.spheres import with_spheres_recognised
 from tiepoint.features.verification import match_pair
 from tiepoint.geometry.pose import centres_of, poses_from
 from tiepoint.photos.exif import read_photo
+from tiepoint.photos.folder import from_a_camera
 
 SPHERE = tp.Camera("EQUIRECTANGULAR", 896, 448, [896, 448])
 STEPS = np.arange(7)
@@ -125,6 +126,13 @@ def test_features_match_between_the_poles_the_seam_and_the_horizon():
         assert np.median(there[region, 2] / here[region, 2]) == pytest.approx(1, abs=0.06)
 
 
+def test_a_mask_on_a_sphere_holds_at_the_pole_and_the_seam():
+    usable = np.ones((SPHERE.height, SPHERE.width), bool)
+    usable[400:], usable[:, :60] = False, False
+    x, y = features_of(render(VILLAGE, SPHERE, POSES[0]), usable, is_spherical=True).keypoints[:, :2].T
+    assert 60 < x.min() < 75 and 885 < x.max() < 895 and 385 < y.max() < 400
+
+
 def test_an_operator_alone_links_no_photos():
     first, second = (
         features_of(with_operator(render(World(seed), SPHERE, POSES[0]), 4 * seed), is_spherical=True)
@@ -155,7 +163,7 @@ def test_tags_tell_a_scaled_sphere_from_a_reframed_or_partial_one(tmp_path, size
     add_xmp(path, "GPano", ProjectionType="equirectangular", FullPanoWidthPixels=400, **area)
     if is_spherical is None:
         with pytest.raises(tp.InputError, match="part of the sphere"):
-            read_photo(path, "a.jpg")
+            from_a_camera(read_photo(path, "a.jpg"))
     else:
         assert read_photo(path, "a.jpg").is_spherical == is_spherical
 

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from tiepoint.errors import InputError
 from tiepoint.geometry.camera import Camera
 from tiepoint.photos.photo import Photo
 from tiepoint.photos.tags import Tags, number, text
@@ -39,9 +38,7 @@ def with_tagged_projection(photo: Photo, tags: Tags) -> Photo:
     )
     is_cropped = min(width, 2 * height) < (1 - SHAPE_TOLERANCE) * full_width
     if is_cropped and _is_close(photo.width * height, photo.height * width):
-        raise InputError(
-            f"{photo.path.name} is a panorama of part of the sphere. Use the photos that it was stitched from."
-        )
+        return replace(photo, is_partial_panorama=True)
     return as_sphere(photo) if has_shape_of_sphere(photo) else photo
 
 

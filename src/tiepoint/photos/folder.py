@@ -37,7 +37,7 @@ def find_photos(
             if _is_photo(path, has_twin=path.with_suffix("") in developed):
                 if _legible(name) != name:
                     raise InputError(f"The name {name} is not valid Unicode. Rename the file.")
-                photos.append(unmirrored(read_photo(path, name)))
+                photos.append(from_a_camera(read_photo(path, name)))
         except InputError as error:
             unreadable[name] = str(error)
     reasons = {_legible(name): _legible(reason) for name, reason in unreadable.items()}
@@ -75,8 +75,12 @@ def _legible(text: str) -> str:
     return text.encode(errors="replace").decode()
 
 
-def unmirrored(photo: Photo) -> Photo:
-    """Refuse a mirror image: no camera sees one, though a symmetric scene may seem to fit it from the other side."""
+def from_a_camera(photo: Photo) -> Photo:
+    """Refuse what no camera model describes. A symmetric scene may seem to fit a mirror image from the other side."""
+    if photo.is_partial_panorama:
+        raise InputError(
+            f"{photo.path.name} is a panorama of part of the sphere. Use the photos that it was stitched from."
+        )
     if photo.orientation in MIRRORED_ORIENTATIONS:
         raise InputError(
             f"{photo.path.name} is stored mirrored (EXIF orientation {photo.orientation}). "

@@ -33,6 +33,7 @@ class Photo:
     gps_sigmas_m: tuple[float, float] | None = None  # horizontal and vertical, as an RTK receiver states them
     vertical: tuple[float, float, float] | None = None  # up in the camera's frame, by a gimbal
     taken_at_s: float | None = None  # by the camera's clock
+    is_partial_panorama: bool = False
 
     @property
     def is_spherical(self) -> bool:

@@ -139,15 +139,14 @@ def _photo_of(image: Image, shares_camera: bool, on_disk: Photo | None) -> Photo
         on_disk = Photo(image.name, Path(), camera.width, camera.height)
     photo = replace(
         on_disk,
-        camera=None,
-        camera_model="",
-        camera_is_fixed=False,
         focal_length=camera.focal_length if image.focal_is_known else on_disk.focal_length,
         device=f"camera {image.camera_id}" if shares_camera else on_disk.device,
         gps=image.gps or on_disk.gps,
     )
     if camera.is_spherical:
         return replace(as_sphere(photo), camera=camera)
+    if photo.is_spherical:  # by its tags, which COLMAP does not read
+        return as_sphere(photo)
     if camera != first_guess(replace(photo, focal_length=camera.focal_length, camera_model=camera.model)):
         return replace(photo, camera=camera, camera_model=camera.model)
     return replace(photo, camera_model=camera.model) if camera.lens[PROJECTION] != PERSPECTIVE else photo

@@ -19,7 +19,7 @@ from tiepoint.formats.sqlite import DamagedDatabase
 from tiepoint.formats.store import Store, opened_store
 from tiepoint.photos.cameras import as_sphere, first_guess
 from tiepoint.photos.exif import read_photo
-from tiepoint.photos.folder import unmirrored
+from tiepoint.photos.folder import from_a_camera
 from tiepoint.photos.photo import Photo
 from tiepoint.photos.pixels import read_pixels
 from tiepoint.pipeline.finished import DATABASE_FILE, REPAIR, read_reconstruction
@@ -64,7 +64,7 @@ class Localizer:
 
     def locate(self, path: str | Path) -> Localization:
         """Raises EstimationError for a photo that is not in this scene."""
-        photo = unmirrored(read_photo(Path(path), str(path)))
+        photo = from_a_camera(read_photo(Path(path), str(path)))
         if not (may_be_sphere(photo) and closes_at_seam(read_pixels(photo))):
             return self._locate(photo)
         found = []
