@@ -16,7 +16,8 @@ def snapshots(folder, into):
 
     def copying(original):
         def step(*given, **options):
-            copies.append(shutil.copytree(folder, into / str(len(copies)), symlinks=True))
+            if options or os.path.lexists(given[0]):  # on Windows, rmtree tries to remove even what is not there
+                copies.append(shutil.copytree(folder, into / str(len(copies)), symlinks=True))
             return original(*given, **options)
 
         return step

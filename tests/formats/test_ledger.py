@@ -116,8 +116,9 @@ def test_a_file_that_is_put_in_the_way_after_a_kill_is_spared(tmp_path):
 def test_a_damaged_ledger_names_its_remedy_or_does_no_harm(tmp_path, rng):
     publish(tmp_path, "1", {"a": "1"})
     sound, refusals = (tmp_path / LEDGER_NAME).read_bytes(), 0
-    for place in rng.choice([place for place, byte in enumerate(sound) if byte], 25).tolist():
-        flipped = sound[:place] + bytes([sound[place] ^ 1 << rng.integers(8)]) + sound[place + 1 :]
+    places = rng.choice([place for place, byte in enumerate(sound) if byte], 25).tolist()
+    for place, bit in [(18, 2), *((place, rng.integers(8)) for place in places)]:  # the first makes it read-only
+        flipped = sound[:place] + bytes([sound[place] ^ 1 << bit]) + sound[place + 1 :]
         for damaged in flipped, sound[:place]:
             (tmp_path / LEDGER_NAME).write_bytes(damaged)
             try:

@@ -193,6 +193,7 @@ def _opened(path: Path, *, read_only: bool = False) -> Iterator[sqlite3.Connecti
             if not read_only:
                 connection.executescript(_SCHEMA)
                 connection.execute("SELECT file_group, last_old_row FROM moving").fetchall()
+                _check_write_version(connection, path)
             _check_sound(connection)
             is_sound = True
             yield connection
@@ -202,6 +203,18 @@ def _opened(path: Path, *, read_only: bool = False) -> Iterator[sqlite3.Connecti
         raise DamagedDatabase(
             f"{path}, the record of which files tiepoint wrote, is damaged. Pass --overwrite to start a new one."
         ) from error
+
+
+def _check_write_version(connection: sqlite3.Connection, path: Path) -> None:
+    """SQLite takes a file with a wrong byte 18 for read-only, as it does one that really is."""
+    try:
+        connection.execute("DELETE FROM moving WHERE 0")
+    except sqlite3.OperationalError as error:
+        # Only now may the file be read directly: closing it drops this process's locks on it.
+        if error.sqlite_errorcode == sqlite3.SQLITE_READONLY and path.read_bytes()[18] > 2:
+            raise sqlite3.DatabaseError("its header is corrupt") from error
+    finally:
+        connection.rollback()
 
 
 def _check_sound(connection: sqlite3.Connection) -> None:
