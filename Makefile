@@ -13,7 +13,7 @@ test: $(VENV)/.with-test
 # The lowest version that pyproject.toml allows of each dependency, on the tests that lean on them most. It shares the
 # compiled kernels of `make test`.
 OLDEST := build/oldest
-OLDEST_TESTS := tests/cli tests/photos tests/releases tests/report tests/formats/test_tables.py \
+OLDEST_TESTS := tests/cli tests/export tests/photos tests/releases tests/report tests/formats/test_tables.py \
 	tests/geometry/test_geodesy.py tests/mapping/poses tests/mapping/test_correspondences.py \
 	tests/jit/test_overrides.py tests/test_process.py tests/test_sklearn.py
 
