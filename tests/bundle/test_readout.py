@@ -47,7 +47,7 @@ def test_the_motions_are_found(still, rng):
     result = tp.adjust(start, "squared", tolerance=1e-9, covariance="cameras")
     assert result.noise == pytest.approx(0.05, rel=0.05) and centre_error(result.scene, truth) < 0.003
     np.testing.assert_allclose(result.scene.readout_motions, truth.readout_motions, atol=0.003)
-    assert centre_error(tp.adjust(start, fixed_readout=True).scene, truth) > 0.01
+    assert centre_error(tp.adjust(start, free_readout="none").scene, truth) > 0.01
 
 
 def test_a_prior_and_a_fixed_pose_hold_motions(still, rng):
@@ -57,3 +57,5 @@ def test_a_prior_and_a_fixed_pose_hold_motions(still, rng):
     motions = tp.adjust(start, priors=prior, fixed_poses=[2]).scene.readout_motions
     assert np.abs(motions[:, 3:]).max() < 1e-6 and np.array_equal(motions[2], truth.readout_motions[2])
     np.testing.assert_allclose(motions, truth.readout_motions, atol=1.5e-3)
+    turned = tp.adjust(start, priors=prior, fixed_poses=[2], free_readout="turn").scene
+    np.testing.assert_allclose(turned.readout_motions, motions, atol=1e-4)

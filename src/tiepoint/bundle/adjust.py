@@ -11,7 +11,7 @@ from tiepoint.bundle.covariance import LEVELS, Covariance, covariance_of
 from tiepoint.bundle.free_intrinsics import free_terms
 from tiepoint.bundle.idle_priors import default_free_intrinsics, idle_rows, refuse_unmet
 from tiepoint.bundle.noise import fitted_noise
-from tiepoint.bundle.options import DEFAULT_FREE_INTRINSICS, AdjustOptions, Names
+from tiepoint.bundle.options import DEFAULT_FREE_INTRINSICS, MOTION_SIZES, AdjustOptions, Names
 from tiepoint.bundle.priors import ScenePrior, bind_priors
 from tiepoint.bundle.problem import BundleProblem
 from tiepoint.bundle.schedule import descend
@@ -76,7 +76,7 @@ def adjust(
     fixed_poses: ArrayLike = False,
     fixed_points: ArrayLike = False,
     fixed_mountings: ArrayLike = False,
-    fixed_readout: bool = False,
+    free_readout: str = "all",
     priors: ScenePrior | Sequence[ScenePrior] = (),
     covariance: bool | str = False,
     max_iterations: int = 100,
@@ -95,7 +95,7 @@ def adjust(
             `IntrinsicPrior` is about.
         fixed_poses, fixed_points: Indices, a mask, or True for all.
         fixed_mountings: The same, of the cameras whose `cam_from_rig` is held. A fixed pose holds its camera's too.
-        fixed_readout: Hold the scene's `readout_motions`.
+        free_readout: What may change of the scene's `readout_motions`: "all", their "turn", or "none".
         priors: Any of `PositionPrior`, `OrientationPrior`, `IntrinsicPrior`, `PointPrior`, `DistancePrior` and
             `ReadoutPrior`.
         covariance: True for everything, "cameras" to skip the points, or "intrinsics" for those alone.
@@ -111,7 +111,7 @@ def adjust(
         fixed_poses=fixed_poses,
         fixed_points=fixed_points,
         fixed_mountings=fixed_mountings,
-        fixed_readout=fixed_readout,
+        free_readout=free_readout,
         priors=priors if isinstance(priors, Sequence) else [priors],
         covariance=covariance,
         max_iterations=at_least(max_iterations, 0, "max_iterations"),
@@ -121,6 +121,8 @@ def adjust(
     )
     if covariance not in (False, True, *LEVELS):
         raise InputError(f"covariance must be True, False or one of {', '.join(LEVELS)}, not {covariance!r}.")
+    if str(free_readout) not in MOTION_SIZES:
+        raise InputError(f"free_readout must be one of {', '.join(MOTION_SIZES)}, not {free_readout!r}.")
     if solver not in SOLVERS:
         raise InputError(f"Unknown solver {solver!r}. Use one of {', '.join(SOLVERS)}.")
     check_scene(scene, "adjust")
@@ -172,5 +174,5 @@ def problem_of(scene: Scene, options: AdjustOptions, terms: FreeTerms | None = N
         bind_priors(options.priors, scene),
         options.solver,
         mask_of(options.fixed_mountings, len(scene.cameras), "cameras"),
-        options.fixed_readout,
+        MOTION_SIZES[options.free_readout],
     )

@@ -7,7 +7,7 @@ import numpy as np
 from tiepoint.arrays import Floats, Integers, Mask
 from tiepoint.bundle.batches import Batches
 from tiepoint.bundle.points import Points
-from tiepoint.bundle.unknowns import CENTRE, MOTION, POSE_SIZE, ROTATION, TERMS_OF_DIRECTION, Unknowns
+from tiepoint.bundle.unknowns import CENTRE, POSE_SIZE, ROTATION, TERMS_OF_DIRECTION, Unknowns
 from tiepoint.geometry.rotation import rotations_from_vectors
 from tiepoint.lanes import LANES, aligned_zeros
 from tiepoint.scene.scene import Scene
@@ -55,8 +55,10 @@ class Estimate:
         # Along a screw and not a straight line, so that photos that turn together keep their places among themselves.
         shifts = poses[:, CENTRE] - np.cross(poses[:, ROTATION], poses[:, CENTRE]) / 2
         motions = self.readout_motions
-        if motions is not None and unknowns.has_readout:
-            motions = motions + (self.motion_by_step() @ poses[:, MOTION, None])[..., 0]
+        if motions is not None and (size := unknowns.motion_size):
+            motions = motions + np.einsum(
+                "nij,nj->ni", self.motion_by_step()[..., :size], poses[:, POSE_SIZE:][:, :size]
+            )
         return replace(self, rotations=rotations, centres=self.centres + shifts, lenses=lenses, readout_motions=motions)
 
     def motion_by_step(self) -> Floats:

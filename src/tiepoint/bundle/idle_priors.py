@@ -16,7 +16,7 @@ MAX_IDLE_MISS_SIGMAS = 5.0
 _REMEDY = {
     "camera": "is not in free_intrinsics, or belongs to a camera that sees nothing",
     "photo": "is in fixed_poses, or sees no usable point",
-    "readout": "is in fixed_poses, has fixed_readout, or sees no usable point",
+    "readout": "is in fixed_poses, is held by free_readout, or sees no usable point",
     "point": "is in fixed_points, or is seen by too few photos",
 }
 

@@ -11,6 +11,7 @@ from tiepoint.bundle.priors import ScenePrior
 
 Names = str | Collection[str]
 DEFAULT_FREE_INTRINSICS = ("focal_length", "distortion")
+MOTION_SIZES = {"none": 0, "turn": 3, "all": 6}  # for each choice of `free_readout`
 
 
 class SharedLens(NamedTuple):
@@ -31,7 +32,7 @@ class AdjustOptions:
     fixed_poses: ArrayLike = False
     fixed_points: ArrayLike = False
     fixed_mountings: ArrayLike = False
-    fixed_readout: bool = False
+    free_readout: str = "all"
     priors: Sequence[ScenePrior] = ()
     covariance: bool | str = False
     max_iterations: int = 100

@@ -6,7 +6,7 @@ from tiepoint.arrays import Floats, Integers
 from tiepoint.bundle.estimate import Estimate
 from tiepoint.bundle.priors import BoundPrior, Dependence, Misses
 from tiepoint.bundle.system import System
-from tiepoint.bundle.unknowns import NO_NODE, Unknowns
+from tiepoint.bundle.unknowns import NO_NODE, POSE_SIZE, Unknowns
 from tiepoint.bundle.weighting import total_cost, weights_of
 from tiepoint.lanes import LANES
 
@@ -64,6 +64,8 @@ def _by_node(dependence: Dependence, unknowns: Unknowns) -> tuple[Integers, Floa
     """Each row's node, and the derivatives by its entries. A row on a camera depends on intrinsics of one node."""
     kind, rows, jacobians = dependence
     by_node = np.zeros((*jacobians.shape[:2], unknowns.free.shape[1]))
+    if kind == "readout":
+        jacobians = jacobians[..., : POSE_SIZE + unknowns.motion_size]
     if kind != "camera":
         by_node[..., : jacobians.shape[2]] = jacobians
         return _node_of(unknowns, kind)[rows], by_node

@@ -58,7 +58,7 @@ class BundleProblem:
         priors: list[BoundPrior],
         solver_name: str,
         fixed_mountings: Mask,
-        fixed_readout: bool,
+        motion_size: int,
     ) -> None:
         self.given_priors, self.solver_name, self.loss, self.tolerance = priors, solver_name, Loss(SQUARED, 1.0), 0.0
         self.proceeds: Callable[[int, float], bool] = lambda iteration, cost: True
@@ -76,9 +76,11 @@ class BundleProblem:
         tied &= self.seen_points & ~fixed_points
         self.rigs: Rigs | None = None
         if scene.frame_of_photo is not None and not fixed_poses.all():
-            scene = self._with_rigs(scene, scene.frame_of_photo, fixed_mountings)
-        frees_readout = scene.readout_motions is not None and not (fixed_readout or fixed_poses.all())
-        unknowns = choose_unknowns(scene, self.seen_photos, fixed_poses, free_terms, tied, frees_readout)
+            scene = self._with_rigs(
+                scene, scene.frame_of_photo, free_terms.lens[scene.camera_of_photo], fixed_mountings
+            )
+        motion_size *= scene.readout_motions is not None and not fixed_poses.all()
+        unknowns = choose_unknowns(scene, self.seen_photos, fixed_poses, free_terms, tied, motion_size)
         self._readout_gradients = None if scene.readout_motions is None else scene.readout_gradients
         self.unknowns, pattern = order_nodes(unknowns, tracks, fixed_points | tied, prior_edges(priors, unknowns))
         self.batches = batches = make_batches(scene, tracks, self.unknowns.photo_node)
@@ -206,10 +208,10 @@ class BundleProblem:
             readout_motions=estimate.readout_motions,
         )
 
-    def _with_rigs(self, scene: Scene, frames: Integers, fixed_mountings: Mask) -> Scene:
-        """Find the rigs, and return the scene with its frames made rigid."""
+    def _with_rigs(self, scene: Scene, frames: Integers, sensors: Integers, fixed_mountings: Mask) -> Scene:
+        """Find the rigs, and return the scene with its frames made rigid. Cameras that share a lens are one sensor."""
         seen, fixed = self.seen_photos, self.fixed_poses
-        rigs = Rigs.of(frames, scene.camera_of_photo, scene.mountings, fixed_mountings, seen, fixed)
+        rigs = Rigs.of(frames, sensors, scene.mountings, fixed_mountings, seen, fixed)
         if not rigs.is_mounted.any():
             return scene
         self.rigs, links = rigs, np.column_stack([self.parts, self.parts[first_in_frame(frames, ~seen)]])[seen]
@@ -228,7 +230,7 @@ class BundleProblem:
             by_column = prior.measure(self.current, prior.rows, prior.mean).dependences[0].jacobians[:, 0]
             is_free = self.unknowns.column_node[prior.rows] > NO_NODE
             return np.count_nonzero(is_free * by_column[:, self.unknowns.directions], axis=1) == 0
-        if prior.kind == "readout" and not self.unknowns.has_readout:
+        if prior.kind == "readout" and not self.unknowns.motion_size:
             return np.ones(len(prior.rows), bool)
         is_photo, ends = prior.kind != "point", prior.ends
         fixed, seen = (self.fixed_poses, self.seen_photos) if is_photo else (self.fixed_points, self.seen_points)

@@ -80,9 +80,7 @@ def _problem(scene: Scene, options: AdjustOptions, terms: FreeTerms | None = Non
 def _with_breathing(scene: Scene, options: AdjustOptions) -> tuple[BundleProblem, Floats]:
     """Photos that share an fx and an fy each get a small zoom of their own. Also its precision, by node."""
     terms, cameras = free_terms(scene.cameras, options.free_intrinsics, options.shared_lenses), scene.camera_of_photo
-    breathes = (
-        terms.directions[:, FX] & ~terms.own[:, FX] & (scene.frame_of_photo is None)
-    )  # a rig's sensors are cameras
+    breathes = terms.directions[:, FX] & ~terms.own[:, FX]
     is_copied = (breathes & (np.bincount(cameras, minlength=len(breathes)) > 1))[cameras]
     originals = np.r_[np.arange(len(breathes)), cameras[is_copied]]  # the priors still name these
     terms, breathes = FreeTerms._make(each[originals] for each in terms), breathes[originals]
@@ -92,6 +90,7 @@ def _with_breathing(scene: Scene, options: AdjustOptions) -> tuple[BundleProblem
         cameras=[scene.cameras[each] for each in originals],
         camera_of_photo=np.where(is_copied, len(scene.cameras) - 1 + is_copied.cumsum(), cameras),
         camera_ids=None,
+        cam_from_rig=None if scene.frame_of_photo is None else scene.mountings[originals],
     )
     unknowns = (problem := _problem(scene, options, terms)).unknowns
     is_zoom = breathes[:, None] & (unknowns.directions == BOTH_FOCAL_LENGTHS) & (unknowns.column_node > NO_NODE)

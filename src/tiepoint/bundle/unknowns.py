@@ -19,7 +19,7 @@ from tiepoint.lanes import LANES
 from tiepoint.scene.scene import Scene
 
 POSE_SIZE = 6
-ROTATION, CENTRE, MOTION = slice(0, 3), slice(3, POSE_SIZE), slice(POSE_SIZE, 2 * POSE_SIZE)
+ROTATION, CENTRE = slice(0, 3), slice(3, POSE_SIZE)
 BOTH_FOCAL_LENGTHS = PROJECTION  # the one direction that moves two terms has the place of the one that never moves
 READOUT = len(TERMS)  # stands for each column of a photo's motion, which come first and move no term
 TERMS_OF_DIRECTION = np.eye(READOUT + 1, len(TERMS))
@@ -54,12 +54,13 @@ class Unknowns:
     camera_of_photo: Integers
 
     @property
-    def has_readout(self) -> bool:
-        return READOUT in self.directions
+    def motion_size(self) -> int:
+        """How many numbers of each photo's motion are free: none, those of its turn, or all."""
+        return int(np.count_nonzero(self.directions == READOUT))
 
     @property
     def readout_node(self) -> Integers:
-        return self.photo_node if self.has_readout else np.full_like(self.photo_node, NO_NODE)
+        return self.photo_node if self.motion_size else np.full_like(self.photo_node, NO_NODE)
 
     @property
     def shared_node(self) -> Integers:
@@ -73,7 +74,7 @@ class Unknowns:
 
 
 def choose_unknowns(
-    scene: Scene, seen: Mask, fixed_poses: Mask, terms: FreeTerms, tied_points: Mask, frees_readout: bool
+    scene: Scene, seen: Mask, fixed_poses: Mask, terms: FreeTerms, tied_points: Mask, motion_size: int
 ) -> Unknowns:
     """Photos that are not `seen` have no unknowns."""
     camera_of_photo, camera_count = scene.camera_of_photo, len(scene.cameras)
@@ -83,7 +84,7 @@ def choose_unknowns(
     # Columns that must lie in a photo's node come first, which keeps the nodes narrow.
     popularity = is_free.sum(axis=0) + camera_count * (is_free & terms.own).any(axis=0)
     directions = np.argsort(-popularity, kind="stable")[: np.count_nonzero(popularity)]
-    directions = np.r_[np.full(motion_size := POSE_SIZE * frees_readout, READOUT), directions]
+    directions = np.r_[np.full(motion_size, READOUT), directions]
     is_free, is_own = is_free[:, directions], (is_free & terms.own)[:, directions]
     columns_needed = (is_free * np.arange(1, len(directions) + 1)).max(axis=1, initial=0)
     is_alone = (columns_needed > 0) & (users == 1) & is_seen

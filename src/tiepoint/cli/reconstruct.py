@@ -28,6 +28,9 @@ def reconstruct(
     poses: Annotated[
         Path | None, Option(help="A model whose poses and cameras are kept; only points are found.")
     ] = None,
+    rig: Annotated[
+        str | None, Option(metavar="folders|FILE", help="Each subfolder is a camera of a rig; or COLMAP's rig file.")
+    ] = None,
     gps: Annotated[bool, Option(help="Use the GPS in the photos' EXIF.")] = True,
     gps_accuracy: Annotated[float | None, Option(help="Its standard deviation in metres. [default: estimated]")] = None,
     gcp: Annotated[Path | None, Option(help="Ground control points, as OpenDroneMap's gcp_list.txt.")] = None,
@@ -56,6 +59,7 @@ def reconstruct(
             fix_camera=fix_camera,
             database=database,
             poses=poses,
+            rig=rig,
             gps=gps,
             gps_accuracy_m=gps_accuracy,
             gcp=gcp,
@@ -99,6 +103,8 @@ def summary_of(result: "Reconstruction", out: Path) -> str:
 
 def _described(model: "ModelFacts") -> str:
     parts = [f"{model['photos']} photos", f"{model['points']:,} points", f"mean error {model['error_px']:.2f} px"]
+    parts += [f"{model['rig_frames']} frames of a rig"] if model.get("rig_frames") else []
+    parts += ["a rolling shutter"] if model.get("has_rolling_shutter") else []
     if model["frame"]["unit"] == "m":
         parts += ["in metres", *(f"{kind} RMS {rms:.3f} m" for kind, rms in model["rms_m"].items())]
         if sigma := model.get("point_sigma"):  # small residuals do not vouch for the ground

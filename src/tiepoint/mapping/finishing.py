@@ -16,6 +16,7 @@ from tiepoint.mapping.points.spread import choose_spread
 from tiepoint.mapping.points.structure import triangulate
 from tiepoint.mapping.points.subpixel import align_observations
 from tiepoint.mapping.points.tracks import Tracks, build_tracks
+from tiepoint.mapping.redundancy import with_cameras_of
 from tiepoint.mapping.refinement import noise_of, refine, refine_points
 from tiepoint.mapping.view_graph import ViewGraph
 from tiepoint.photos.photo import Photo
@@ -45,13 +46,13 @@ def all_points(scene: Draft, graph: ViewGraph, photos: Sequence[Photo], features
 
 def polish(scene: Draft, graph: ViewGraph, photos: Sequence[Photo]) -> Draft:
     """Sharper observations may show more lens terms. Those, and slow bends of the scene, are settled on a spread."""
-    spread = refine(scene.select_points(_spread_points(scene, graph)))
+    spread = refine(scene.select_points(_spread_points(scene, graph)), frees_readout=True)
     factor = noise_of(spread)
-    spread = refine(replace(spread, sigmas=spread.sigmas * factor), tolerance=FINAL_TOLERANCE)
+    spread = refine(replace(spread, sigmas=spread.sigmas * factor), frees_readout=True, tolerance=FINAL_TOLERANCE)
     spread = select_calibration(spread, photos)
-    scene = replace(scene, cam_from_world=spread.cam_from_world, sigmas=scene.sigmas * factor)
-    scene = refine_points(scene.with_intrinsics(spread.intrinsics), max_iterations=3)
-    return refine(scene, is_last=True, max_iterations=10, tolerance=FINAL_TOLERANCE)
+    scene = replace(scene, sigmas=scene.sigmas * factor).with_intrinsics(spread.intrinsics)
+    scene = refine_points(with_cameras_of(spread, scene), max_iterations=3)
+    return refine(scene, is_last=True, frees_readout=True, max_iterations=10, tolerance=FINAL_TOLERANCE)
 
 
 def published(scene: Draft, keypoints: Keypoints, photos: Sequence[Photo]) -> Draft:

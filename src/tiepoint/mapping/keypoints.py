@@ -9,6 +9,7 @@ from tiepoint.arrays import Bytes, Floats, Integers, Mask
 from tiepoint.geometry.algebra import matrix3, multiply_transposed, set_row3
 from tiepoint.geometry.graphs import expand_ranges
 from tiepoint.geometry.lens import unproject
+from tiepoint.geometry.shutter import turned
 from tiepoint.jit import kernel
 from tiepoint.mapping.draft import Draft
 from tiepoint.parallel import run_ranges
@@ -74,7 +75,17 @@ class Keypoints:
             self.pixels,
         )
         run_ranges(lambda start, stop: _cast(*arrays, rows[start:stop], rays[start:stop]), len(rows), grain=20_000)
-        return rays
+        return rays if scene.readout_motions is None else self._from_middle_line(scene, rows, rays)
+
+    def _from_middle_line(self, scene: Draft, rows: Integers, rays: Floats) -> Floats:
+        """A rolling shutter's rays as if from one pose: exactly so for points at the usual distance."""
+        assert scene.readout_motions is not None
+        places, units = self.places_in(scene)[self.photo[rows]], np.array([[1], [scene.viewing_distance]])
+        motions = (scene.readout_motions.reshape(-1, 2, 3) / units @ scene.cam_from_world[:, :, :3]).astype(np.float32)
+        times = np.einsum("ni,ni->n", self.pixels[rows], scene.readout_gradients.astype(np.float32)[places]) - 0.5
+        turns, shifts = np.moveaxis(motions[places] * times[:, None, None], 0, 2)
+        rays = np.column_stack(turned(rays.T, turns) + shifts)
+        return rays / np.linalg.norm(rays, axis=1, keepdims=True)
 
 
 @kernel

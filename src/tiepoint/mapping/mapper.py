@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -24,6 +25,10 @@ from tiepoint.mapping.reasons import (
     reasons_without_pose,
 )
 from tiepoint.mapping.refinement import refine_points
+from tiepoint.mapping.rigs.known_mountings import with_known_mountings
+from tiepoint.mapping.rigs.mounting import mount_rigs, with_whole_frames
+from tiepoint.mapping.rigs.plan import RigPlan
+from tiepoint.mapping.shutter.selection import find_rolling_shutter
 from tiepoint.mapping.stages import grow, start_from_poses
 from tiepoint.mapping.state import MappingState
 from tiepoint.mapping.view_graph import ViewGraph
@@ -42,6 +47,8 @@ class Mapping:
     scenes: list[Scene]  # the largest first; `photo_ids` are positions in the list of photos
     calibrations: list[list[Calibration]]  # for each scene's cameras
     left_out: dict[str, str]  # by name: the reason and a remedy
+    in_metres: Sequence[bool] = ()  # for each scene, by a rig's baselines; empty without a rig
+    warnings: Sequence[str] = ()
 
     @classmethod
     def of(cls, drafts: list[Draft], graph: ViewGraph, photos: Sequence[Photo], reasons: dict[int, str]) -> "Mapping":
@@ -58,6 +65,7 @@ def map_photos(
     options: MappingOptions = DEFAULTS,
     *,
     start: Scene | None = None,
+    rigs: RigPlan | None = None,
     executor: Executor | None = None,
     progress: Progress = silent,
 ) -> Mapping:
@@ -83,11 +91,14 @@ def map_photos(
             start_from_poses(state, replace(poses, calibrations=[records[each] for each in poses.calibrations]))
         )
     states, reasons = map_groups(state, executor)
+    states, warnings = mount_rigs(states, rigs) if rigs else (states, [])
+    states = [find_rolling_shutter(state) for state in states]
 
     scenes, done = [], 2 * len(photos)
     for state in states:
         progress("Mapping", done, steps)
-        scene = all_points(state.scene, state.graph, photos, features)
+        scene = with_whole_frames(state.scene, rigs, states) if rigs else state.scene
+        scene = all_points(scene, state.graph, photos, features)
         for photo in scene.photo_ids[is_misplaced := misplaced_photos(scene, state.graph)].tolist():
             log.info("%s lacks most of the points that it should show from its pose.", photos[photo].name)
             reasons[photo] = MISPLACED
@@ -104,7 +115,12 @@ def map_photos(
     progress("Mapping", steps, steps)
     if sum(scene.photo_count for scene in scenes) < len(photos):
         reasons = dict(enumerate(reasons_without_pose(features, pairs))) | reasons
-    return Mapping.of(sorted(scenes, key=lambda scene: -scene.photo_count), graph, photos, reasons)
+    scenes.sort(key=lambda scene: -scene.photo_count)
+    if not rigs:
+        return Mapping.of(scenes, graph, photos, reasons)
+    scaled, in_metres, told = zip(*(with_known_mountings(scene, rigs) for scene in scenes), strict=True)
+    warnings = list(dict.fromkeys(chain(warnings, *told)))
+    return replace(Mapping.of(list(scaled), graph, photos, reasons), in_metres=in_metres, warnings=warnings)
 
 
 def triangulate_photos(

@@ -6,6 +6,7 @@ and photos that stand near a keyframe are only fitted to the keyframes' points.
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,7 +14,10 @@ from numpy.typing import ArrayLike
 from tiepoint.arrays import Integers
 from tiepoint.bundle.adjust import Adjustment, adjust_with
 from tiepoint.bundle.options import AdjustOptions
+from tiepoint.geometry.shutter import TURN
 from tiepoint.scene.scene import Scene
+
+AnyScene = TypeVar("AnyScene", bound=Scene)
 
 MAX_TRACK_LENGTH = 32
 FEW_PHOTOS = 300  # even a dense matrix of so many costs little
@@ -31,14 +35,14 @@ def adjust_capture(
     led = keyframe_scene(scene, leaders)
     result = adjust_with(with_short_tracks(led, share), options)
     if led is scene and len(result.scene.pixels) == len(scene.pixels) and len(result.scene.points) == len(scene.points):
-        return result
+        return replace(result, scene=replace(with_cameras_of(result.scene, scene), points=result.scene.points))
     is_led = led is not scene
-    scene = replace(_with_cameras_of(result.scene, scene), points=result.scene.points[: len(scene.points)])
+    scene = replace(with_cameras_of(result.scene, scene), points=result.scene.points[: len(scene.points)])
     if is_led:
-        scene = _with_cameras_of(adjust_with(*followers_problem(scene, leaders, options)).scene, scene)
+        scene = with_cameras_of(adjust_with(*followers_problem(scene, leaders, options)).scene, scene)
     if options.max_iterations:
         points_only = replace(options, fixed_poses=True, free_intrinsics=(), max_iterations=POINT_STEPS)
-        scene = adjust_with(scene, points_only).scene
+        scene = replace(scene, points=adjust_with(scene, points_only).scene.points)
     return replace(result, scene=scene)
 
 
@@ -59,7 +63,7 @@ def followers_problem(scene: Scene, leaders: Integers, options: AdjustOptions) -
     for camera in np.unique(scene.camera_of_photo[leaders]):
         free[camera] = ()
     followers = scene.select_observations(~is_key & is_held[scene.point_index])
-    return followers, replace(options, free_intrinsics=free, shared_lenses=(), fixed_points=True)
+    return followers, replace(options, free_intrinsics=free, shared_lenses=(), fixed_points=True, fixed_mountings=True)
 
 
 def leading_keyframes(scene: Scene, keyframes: Integers) -> Integers:
@@ -76,7 +80,10 @@ def leading_keyframes(scene: Scene, keyframes: Integers) -> Integers:
     if leaders is photos:
         return photos
     covered = np.bincount(scene.photo_index, (seen_by >= MIN_KEYFRAMES_OF_POINT)[scene.point_index], len(photos))
-    return np.where(covered > MIN_COVERED_SHARE * scene.observations_per_photo, leaders, photos)
+    leaders = np.where(covered > MIN_COVERED_SHARE * scene.observations_per_photo, leaders, photos)
+    if (frames := scene.frame_of_photo) is not None:  # a rig's frame is adjusted as a whole
+        leaders = np.where(np.isin(frames, frames[leaders == photos]), photos, leaders)
+    return leaders
 
 
 def _first_within(scene: Scene, reach: float) -> Integers:
@@ -117,5 +124,8 @@ def with_short_tracks(scene: Scene, share: float = 1.0) -> Scene:
     return replace(kept, points=points, point_index=point_index, colours=None, point_ids=None)
 
 
-def _with_cameras_of(source: Scene, scene: Scene) -> Scene:
-    return replace(scene, cameras=source.cameras, cam_from_world=source.cam_from_world)
+def with_cameras_of(source: Scene, scene: AnyScene) -> AnyScene:
+    """A photo without a turn during read-out keeps none, though its prior let it move by a hair."""
+    if (motions := source.readout_motions) is not None and scene.readout_motions is not None:
+        motions = np.where(scene.readout_motions[:, TURN].any(axis=1, keepdims=True), motions, scene.readout_motions)
+    return replace(scene, cameras=source.cameras, cam_from_world=source.cam_from_world, readout_motions=motions)

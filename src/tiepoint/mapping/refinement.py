@@ -10,14 +10,17 @@ import numpy as np
 from tiepoint.arrays import Floats
 from tiepoint.bundle.adjust import adjust_with
 from tiepoint.bundle.options import AdjustOptions, SharedLens
-from tiepoint.bundle.priors import AspectPrior, IntrinsicPrior, ScenePrior
+from tiepoint.bundle.priors import AspectPrior, IntrinsicPrior, ReadoutPrior, ScenePrior
+from tiepoint.geometry.shutter import TURN
 from tiepoint.mapping.calibration.record import ASPECT_SIGMA, Calibration, term_of
 from tiepoint.mapping.draft import Draft
-from tiepoint.mapping.redundancy import adjust_capture
+from tiepoint.mapping.redundancy import adjust_capture, with_cameras_of
 from tiepoint.scene.scene import Scene
 
 LOSS, LOSS_SCALE_SIGMAS = "cauchy", 1.5
 ROUGH_OBSERVATIONS_PER_PHOTO = 200
+TURN_SIGMAS_RAD = 1e-4, 0.02  # the bounds of the prior on a rolling shutter's turn
+UNKNOWN_TURN_RAD = 1e-9  # stands for one that is yet to be found
 MIN_NOISE = 1e-3  # exact data still gets positive sigmas
 
 # Photos that all face one way, as a drone's do, hardly determine their lens. What decides it then is errors
@@ -26,14 +29,24 @@ PARALLEL_AXES_DEG, INDEPENDENT_OBSERVATIONS = 5.0, 50
 
 
 def refine(
-    scene: Draft, *, roughness: float = 1.0, is_last: bool = False, max_iterations: int = 25, tolerance: float = 2e-3
+    scene: Draft,
+    *,
+    roughness: float = 1.0,
+    is_last: bool = False,
+    frees_readout: bool = False,
+    max_iterations: int = 25,
+    tolerance: float = 2e-3,
 ) -> Draft:
-    """Adjust a scene whose errors are `roughness` times those of a finished one."""
+    """Adjust a scene whose errors are `roughness` times those of a finished one.
+
+    A rolling shutter's turns make a step dearer, so they are held unless it `frees_readout`.
+    """
     options = adjustment_options(scene, scene.calibrations)
+    options = options if frees_readout else replace(options, free_readout="none")
     options = replace(options, scale=LOSS_SCALE_SIGMAS * roughness, max_iterations=max_iterations, tolerance=tolerance)
     share = 1.0 if is_last else ROUGH_OBSERVATIONS_PER_PHOTO * scene.photo_count / len(scene.pixels)
     adjusted = adjust_capture(scene, options, share=share).scene
-    return replace(scene, cameras=adjusted.cameras, cam_from_world=adjusted.cam_from_world, points=adjusted.points)
+    return replace(with_cameras_of(adjusted, scene), points=adjusted.points)
 
 
 def refine_points(scene: Draft, max_iterations: int = 25) -> Draft:
@@ -71,13 +84,26 @@ def calibrated_options(scene: Scene, calibrations: Sequence[Calibration], hint_w
     if "fy" in columns:
         aspects = np.log(np.divide(columns["fy"][1], columns["fx"][1]))
         all_priors.append(AspectPrior(columns["fy"][0], aspects, ASPECT_SIGMA, loss="cauchy"))
+    if scene.readout_motions is not None:
+        all_priors.append(_readout_prior(scene.readout_motions))
     return AdjustOptions(
         loss=LOSS,
         scale=LOSS_SCALE_SIGMAS,
+        free_readout="turn" if scene.readout_motions is not None and scene.readout_motions[:, TURN].any() else "none",
+        fixed_mountings=scene.cam_from_rig is not None,  # the mapper sets those that the user gave, and no others
         free_intrinsics=free,
         shared_lenses=[SharedLens(np.array(rows), each.varying) for each, rows in cameras_of.items() if len(rows) > 1],
         priors=all_priors,
     )
+
+
+def _readout_prior(motions: Floats) -> ReadoutPrior:
+    """The turns are as large as the photos have shown so far. A photo with no turn keeps none."""
+    sizes = np.linalg.norm(motions[:, TURN], axis=1)
+    shown = np.sqrt(np.mean(sizes[sizes > 0] ** 2) / 3) if sizes.any() else 0.0
+    sigma = np.clip(shown, *TURN_SIGMAS_RAD) if shown > 2 * UNKNOWN_TURN_RAD else TURN_SIGMAS_RAD[1]
+    sigmas = np.outer(np.where(sizes > 0, sigma, UNKNOWN_TURN_RAD), [1, 1, 1, np.inf, np.inf, np.inf])
+    return ReadoutPrior(np.arange(len(motions)), 0, sigmas)
 
 
 def has_parallel_axes(scene: Scene) -> bool:
@@ -85,7 +111,8 @@ def has_parallel_axes(scene: Scene) -> bool:
     return bool(np.median(axes @ axes.mean(axis=0)) > math.cos(math.radians(PARALLEL_AXES_DEG)))
 
 
-def photo_costs(scene: Draft) -> Floats:
+def photo_costs(scene: Scene) -> Floats:
     """The mean cost of each photo's observations."""
+    assert scene.sigmas is not None
     costs = np.log1p(np.minimum(scene.reprojection_errors() / (LOSS_SCALE_SIGMAS * scene.sigmas), 100) ** 2)
     return np.bincount(scene.photo_index, costs, scene.photo_count) / np.maximum(scene.observations_per_photo, 1) + 1e-6

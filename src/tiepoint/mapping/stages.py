@@ -105,7 +105,9 @@ def check(state: MappingState) -> MappingState:
     if len(scene.points) <= state.options.min_triangulated_share * len(tracks.lengths):
         log.info("The poses are dropped: only %d of %d tracks show depth.", len(scene.points), len(tracks.lengths))
         return state.with_scene(NO_SCENE)
-    if not (is_supported := supported_photos(scene, graph)).all():
+    # A rig's photos were judged before they were mounted, and its frames tie cameras that share no point.
+    is_supported = supported_photos(scene, graph) if scene.frame_of_photo is None else np.ones(scene.photo_count, bool)
+    if not is_supported.all():
         names = [state.photos[photo].name for photo in scene.photo_ids[~is_supported]]
         log.info("Too few points seen three times vouch for %d photos: %s.", len(names), ", ".join(names[:10]))
     scene = scene.select_photos(is_supported).pruned()

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, TypedDict
+from typing import TYPE_CHECKING, Annotated, Literal, NotRequired, TypedDict
 
 import msgspec
 
@@ -41,6 +41,7 @@ class _Photo(TypedDict):
     name: _Name
     position_sigma: float | None
     rotation_sigma_deg: float | None
+    readout_motion: NotRequired[Annotated[list[float], msgspec.Meta(min_length=6, max_length=6)]]
 
 
 class _Relied(TypedDict):
@@ -77,6 +78,11 @@ class Reconstruction:
         from tiepoint.formats.scenes import read_scene
 
         return read_scene(self.folder / self._facts(index)["folder"])
+
+    def readout_motions(self, index: int = 0) -> dict[str, list[float]]:
+        """By name, for a model's photos that have a rolling shutter. The model's observations are corrected for it."""
+        photos = (photo for photo in self.report["photos"] if photo.get("model") == index)
+        return {photo["name"]: motion for photo in photos if any(motion := photo.get("readout_motion", []))}
 
     def point_sigmas(self, index: int = 0) -> "Floats":
         """The standard deviation of each of a model's points, along its least certain direction."""

@@ -31,7 +31,7 @@ class Inputs:
     files: dict[Path, str] = field(default_factory=dict)  # the hash of each input that is no photo or mask
 
     def with_files_of(self, options: Options) -> "Inputs":
-        paths = [Path(path) for path in (options.gcp, options.database) if path]
+        paths = [Path(path) for path in (options.gcp, options.database, options.rig_file) if path]
         if options.poses:
             from tiepoint.formats.scenes import files_read
 

@@ -23,6 +23,7 @@ class Options:
     fix_camera: bool = False
     database: str | Path | None = None  # take keypoints and matches from this database of COLMAP's or hloc's
     poses: str | Path | None = None  # a scene whose poses and cameras are kept, so that only points are found
+    rig: str | Path | None = None  # "folders", with a camera in each subfolder; or COLMAP's rig file
     photos_per_part: int = 500  # with an executor, a larger job is mapped in overlapping parts
     gps: bool = True  # use the GPS in the photos' EXIF
     gps_accuracy_m: float | None = None  # one standard deviation, horizontally; None estimates it
@@ -31,6 +32,10 @@ class Options:
     check: Sequence[str] = ()  # labels of control points to measure against but keep out of the fit
     distances: Sequence[tuple[str, str, float]] = ()  # metres between two photos, or two points marked in `gcp`
     crs: str | None = None  # for OUT/survey; by default that of `gcp`
+
+    @property
+    def rig_file(self) -> Path | None:
+        return Path(self.rig) if self.rig and self.rig != "folders" else None
 
     def __post_init__(self) -> None:
         lengths = [self.gps_accuracy_m, self.gcp_accuracy_m, *(metres for _, _, metres in self.distances)]
@@ -42,9 +47,9 @@ class Options:
             raise InputError("There is no camera to fix. Give it with --camera.")
         if (self.check or self.gcp_accuracy_m) and not self.gcp:
             raise InputError("--check and --gcp-accuracy are about control points. Give those with --gcp.")
-        if self.poses and (self.camera or self.gcp or self.distances or self.crs):
+        if self.poses and (self.camera or self.gcp or self.distances or self.crs or self.rig):
             raise InputError(
-                "--poses fixes the cameras and the frame, so --camera, --gcp, --distance and --crs cannot act."
+                "--poses fixes the cameras and the frame, so --camera, --rig, --gcp, --distance and --crs cannot act."
             )
         if self.photos_per_part < MIN_PHOTOS_PER_PART:
             raise InputError(f"photos_per_part must be {MIN_PHOTOS_PER_PART} or more, not {self.photos_per_part}.")

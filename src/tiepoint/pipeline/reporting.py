@@ -1,5 +1,6 @@
 """The report of a job: of its models, or of why it has none."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -86,7 +87,7 @@ def _report_without_models(job: Job, matched: Matched) -> Report:
     def recorded(path: str | Path | None) -> str | None:
         if path is None:
             return None
-        path, out = Path(path).resolve(), job.ledger.folder.resolve()
+        path, out = Path(os.path.realpath(path)), os.path.realpath(job.ledger.folder)
         return str(path.relative_to(out) if path.is_relative_to(out) else path)
 
     return Report(

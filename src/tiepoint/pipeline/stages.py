@@ -8,12 +8,14 @@ from pathlib import Path
 from tiepoint.errors import EstimationError, InputError
 from tiepoint.formats.colmap import model_files
 from tiepoint.formats.ledger import Ledger
+from tiepoint.formats.rig_file import read_rig_file
 from tiepoint.formats.scenes import read_scene
 from tiepoint.formats.store import Store, opened_store
 from tiepoint.formats.store_file import check_is_store
 from tiepoint.mapping.mapper import Mapping, map_photos, triangulate_photos
 from tiepoint.mapping.options import MappingOptions
 from tiepoint.mapping.reasons import reason_without_scene
+from tiepoint.mapping.rigs.plan import RigPlan, plan_rigs, rig_of_folders
 from tiepoint.photos.photo import Photo
 from tiepoint.photos.pixels import read_mask, read_pixels
 from tiepoint.pipeline.cluster import workers_of
@@ -21,6 +23,7 @@ from tiepoint.pipeline.finished import DATABASE_FILE
 from tiepoint.pipeline.front_end import Matched, match, read_matched
 from tiepoint.pipeline.inputs import contents_of
 from tiepoint.pipeline.job import Job
+from tiepoint.pipeline.options import Options
 from tiepoint.pipeline.outputs import write_failure, write_results
 from tiepoint.pipeline.surveying import placed_models, survey_of
 from tiepoint.pipeline.threads import serial_libraries
@@ -38,6 +41,7 @@ def run_stages(job: Job) -> None:
             survey = survey_of(matched.photos, job.options)
         else:
             survey = survey_of(job.inputs.photos, job.options)  # first, so that a slip in it costs no time
+            _with_rigs(job.inputs.photos, job.options)
             store = stack.enter_context(opened_store(_claim_database(job.ledger)))
             matched = match(store, job, workers)
             if _missed_a_photo(job, matched):
@@ -52,6 +56,7 @@ def run_stages(job: Job) -> None:
         job.stopwatch.lap("mapping")
 
         models, left_out = placed_models(mapping, matched, survey, job)
+        survey = replace(survey, warnings=[*mapping.warnings, *survey.warnings])
         if not models:
             raise EstimationError(reason_without_scene(matched.features, matched.pairs))
         if store:
@@ -62,14 +67,22 @@ def run_stages(job: Job) -> None:
 def _map(matched: Matched, posed: Scene | None, job: Job, workers: Executor | None) -> Mapping:
     if posed:
         return triangulate_photos(matched.photos, matched.features, matched.pairs, posed)
+    photos, rigs = _with_rigs(matched.photos, job.options)
     return map_photos(
-        matched.photos,
+        photos,
         matched.features,
         matched.pairs,
         MappingOptions(seed=job.options.seed, photos_per_part=job.options.photos_per_part),
+        rigs=rigs,
         executor=workers,
         progress=job.progress,
     )
+
+
+def _with_rigs(photos: list[Photo], options: Options) -> tuple[list[Photo], RigPlan | None]:
+    if not options.rig:
+        return photos, None
+    return plan_rigs(photos, read_rig_file(options.rig_file) if options.rig_file else rig_of_folders(photos))
 
 
 def _missed_a_photo(job: Job, matched: Matched) -> bool:

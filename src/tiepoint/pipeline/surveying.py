@@ -1,6 +1,7 @@
 """The mapper's scenes in their place on the Earth, with their error bars."""
 
 from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -69,9 +70,9 @@ def _placed(
 def placed_models(mapping: Mapping, matched: Matched, survey: Survey, job: Job) -> tuple[list[Model], dict[str, str]]:
     """Without the photos whose error bars show that their poses are not determined."""
     models, left_out = [], dict(mapping.left_out)
-    for scene, calibrations in zip(mapping.scenes, mapping.calibrations, strict=True):
+    for scene, calibrations, in_metres in zip_longest(mapping.scenes, mapping.calibrations, mapping.in_metres):
         while len(scene.points):
-            model = _model(scene, calibrations, matched, survey, job)
+            model = _model(scene, calibrations, matched, replace(survey, has_rig_scale=bool(in_metres)), job)
             if (is_kept := model.uncertainty.is_determined).all():
                 models.append(model)
                 break

@@ -33,7 +33,9 @@ def upright(scene: Scene, photos: Sequence[Photo]) -> Upright:
     rotations = scene.cam_from_world[:, :, :3]
     tops = np.einsum("ni,nij->nj", np.array([_UP_IN_PHOTO[each.orientation] for each in photos]), rotations[:, :2])
     rights = np.cross(rotations[:, 2], tops)
-    up, sigma_deg = _by_gimbal(rotations, photos) or _by_horizons(scene, tops, rights)
+    is_spherical = np.array([camera.is_spherical for camera in scene.cameras])[scene.camera_of_photo]
+    level = np.vstack([rights, rotations[is_spherical, 2]])  # a sphere's forward axis is as level as its right one
+    up, sigma_deg = _by_gimbal(rotations, photos) or _by_horizons(scene, tops, level)
     tilts = np.abs(rights @ up)
     away = np.cross(up, rights[np.argmax(tilts < tilts.min() + USUAL_ROLL_RAD)])
     away /= np.linalg.norm(away)
@@ -73,7 +75,7 @@ def _by_main_surface(scene: Scene, top: Floats, along: Floats) -> Floats:
     """For photos taken sideways from a straight path: a plane along it with most points is the ground or a wall."""
     offsets = scene.points[:: len(scene.points) // SURFACE_POINTS + 1] - scene.centres.mean(axis=0)
     angles = np.radians(np.arange(-90, 90, 0.5))
-    aside = np.cross(along, top) / max(np.linalg.norm(np.cross(along, top)), 1e-9)
+    aside = np.cross(along, top) / (np.linalg.norm(np.cross(along, top)) + 1e-12)
     normals = np.outer(np.cos(angles), np.cross(aside, along)) + np.outer(np.sin(angles), aside)
     heights, majority = np.sort(normals @ offsets.T), len(offsets) // 2
     thicknesses = heights[:, majority:] - heights[:, : len(offsets) - majority]

@@ -68,6 +68,10 @@ class Anchors:
             sigmas[rows] = np.maximum(scatter, floors)
         return replace(self, trusted=trusted, sigmas_m=sigmas)
 
+    def misses_of(self, positions: Floats) -> tuple[Floats, Floats]:
+        """The trusted positions, and those less their targets."""
+        return positions[self.trusted], (positions - self.targets)[self.trusted]
+
     def agrees_with(self, earlier: "Anchors") -> bool:
         is_settled = (np.abs(np.log(self.sigmas_m / earlier.sigmas_m)) < np.log(SETTLED_RATIO)).all()
         return bool(is_settled and np.array_equal(self.trusted, earlier.trusted))

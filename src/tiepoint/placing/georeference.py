@@ -46,6 +46,9 @@ def georeference(scene: Scene, photos: Sequence[Photo], survey: Survey, options:
         except EstimationError as error:
             control_failure = str(error)
     survey = replace(survey, control={}, check=survey.check if survey.grid_origin is None else {})
+    if survey.has_rig_scale and not gps:
+        in_metres = scene.viewing_distance / model.scene.viewing_distance * np.eye(3, 4)
+        model = model._replace(scene=model.scene.transformed(in_metres))
     placed = _by_gps(model, marks, gps, survey, options) if gps else _by_distances(model, marks, survey)
     if gps_failure:
         remedy = (
@@ -110,11 +113,13 @@ def _by_gps(model: Upright, marks: Marks, gps: GpsAlignment, survey: Survey, opt
 
 
 def _by_distances(model: Upright, marks: Marks, survey: Survey) -> Placement:
-    """Without any, the model keeps its arbitrary scale."""
+    """Without any, the model keeps its scale."""
     scene, (points, agrees) = model.scene, marks.triangulated(model.scene)
     if spans := find_spans(survey, scene, marks, points):
         lengths, metres = np.array([(span.length, span.metres) for span in spans]).T
         scale = lengths @ metres / (lengths @ lengths)
         scene, points = scene.transformed(scale * np.eye(3, 4)), scale * points
-    placement = Placement(scene, "distance" if spans else None, vertical_sigma_deg=model.sigma_deg)
+    placement = Placement(
+        scene, "distance" if spans else "rig" if survey.has_rig_scale else None, vertical_sigma_deg=model.sigma_deg
+    )
     return with_marks_and_spans(placement, marks, points, agrees, survey)

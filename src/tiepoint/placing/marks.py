@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers, Mask
+from tiepoint.geometry.shutter import SHIFT, TURN, turned
 from tiepoint.geometry.triangulation import POINTS_PER_TRACK, Sightings, triangulate_tracks
 from tiepoint.placing.alignment import moved
 from tiepoint.placing.anchors import MEDIAN_IN_SIGMAS
@@ -59,7 +60,10 @@ class Marks:
             np.clip(TOLERANCE_SIGMAS * self.sigmas_px, *np.outer(TOLERANCE_DIAGONALS, diagonals)) / focal_lengths
         )
         starts = np.searchsorted(self.point, np.arange(len(self.labels) + 1))
-        sightings = Sightings(starts, self.photo, self._rays(scene).astype(np.float32), tolerances, scene.centres)
+        rays, centres = self._rays(scene)
+        sightings = Sightings(
+            starts, np.arange(len(rays), dtype=np.int32), rays.astype(np.float32), tolerances, centres
+        )
         points, owner = triangulate_tracks(sightings, MIN_ANGLE_DEG)
         return points[::POINTS_PER_TRACK], owner == POINTS_PER_TRACK * self.point
 
@@ -95,7 +99,7 @@ class Marks:
     def located(self, scene: Scene, expected: Floats) -> tuple[Floats, Mask]:
         """As `triangulated`, but a point without two marks that agree lies on the ray nearest to where it should."""
         points, agrees = self.triangulated(scene)
-        rays, centres = self._rays(scene), scene.centres[self.photo]
+        rays, centres = self._rays(scene)
         depths = np.sum((expected[self.point] - centres) * rays, axis=1, keepdims=True)
         nearest = centres + np.where(depths > 0, depths, np.nan) * rays
         misses = np.linalg.norm(nearest - expected[self.point], axis=1)
@@ -125,7 +129,14 @@ class Marks:
         marked = self.added_to(bare, points, np.ones(len(self.point), bool))
         return np.where(np.isfinite(points[self.point, 0]), marked.reprojection_errors(), np.nan)
 
-    def _rays(self, scene: Scene) -> Floats:
+    def _rays(self, scene: Scene) -> tuple[Floats, Floats]:
+        """Their directions, and where the cameras were when these pixels were read."""
         cameras = (scene.cameras[camera] for camera in scene.camera_of_photo[self.photo])
         in_cam = np.array([camera.unproject(pixel) for camera, pixel in zip(cameras, self.pixels, strict=True)])
-        return np.einsum("ni,nij->nj", in_cam.reshape(-1, 3), scene.cam_from_world[self.photo, :, :3])
+        in_cam, shifts = in_cam.reshape(-1, 3), np.zeros((len(in_cam), 3))
+        if scene.readout_motions is not None:
+            times = np.sum(self.pixels * scene.readout_gradients[self.photo], axis=1, keepdims=True) - 0.5
+            motions = times * scene.readout_motions[self.photo]
+            in_cam, shifts = np.column_stack(turned(in_cam.T, motions[:, TURN].T)), motions[:, SHIFT]
+        rays, shifts = np.einsum("kni,nij->knj", [in_cam, shifts], scene.cam_from_world[self.photo, :, :3])
+        return rays, scene.centres[self.photo] + shifts

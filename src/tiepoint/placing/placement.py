@@ -1,5 +1,6 @@
 """A model in its place, and how well it agrees with what was measured."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -7,7 +8,7 @@ from tiepoint.arrays import Floats
 from tiepoint.bundle.priors import ScenePrior
 from tiepoint.scene.scene import Scene
 
-Basis = Literal["control", "gps", "distance"]
+Basis = Literal["control", "gps", "distance", "rig"]
 ResidualKind = Literal["gps", "control", "check", "distance"]
 
 
@@ -44,5 +45,6 @@ class Placement:
     warnings: list[str] = field(default_factory=list)
     residuals: list[Residual] = field(default_factory=list)
     marks: list[MarkError] = field(default_factory=list)
+    anchors: Sequence[tuple[Floats, Floats]] = ()  # for GPS and for control: the trusted positions, and their misses
     # The last adjustment, of which the uncertainty follows: the scene with its marked points, and the survey.
     problem: SurveyedScene | None = None

@@ -10,7 +10,8 @@ from tiepoint.placing.placement import MarkError, Placement, Residual, ResidualK
 from tiepoint.placing.spans import find_spans
 from tiepoint.placing.survey import OUTSIDE, Survey
 
-WRONG_TARGET, NOT_FOUND, NOT_IN_MODEL = "on the wrong target", "no other mark agrees", "its photo is not in this model"
+WRONG_TARGET, NOT_FOUND = "on the wrong target", "no other mark agrees"
+ALONE, NOT_IN_MODEL = "its point has no other mark", "its photo is not in this model"
 
 
 def residuals_of(kind: ResidualKind, names: list[str], misses: Floats, trusted: Mask) -> list[Residual]:
@@ -24,7 +25,8 @@ def with_marks_and_spans(placed: Placement, marks: Marks, points: Floats, agrees
     residuals = [Residual(span.name, "distance", np.array([span.length - span.metres]), False) for span in spans]
     judged, errors_px = [], marks.errors_px(scene, points).tolist()
     for row in np.flatnonzero(marks.is_given):
-        reason = None if agrees[row] else NOT_FOUND if np.isnan(errors_px[row]) else WRONG_TARGET
+        unplaced = NOT_FOUND if (marks.point == marks.point[row]).sum() > 1 else ALONE
+        reason = None if agrees[row] else unplaced if np.isnan(errors_px[row]) else WRONG_TARGET
         label, photo = marks.labels[marks.point[row]], names[marks.photo[row]]
         judged.append(MarkError(label, photo, errors_px[row], reason == WRONG_TARGET, reason))
     elsewhere = [(label, photo, NOT_IN_MODEL) for label, photo, _ in survey.marks if photo not in names]

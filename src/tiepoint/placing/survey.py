@@ -40,6 +40,7 @@ class Survey:
     gps_accuracy_m: float | None
     control_accuracy_m: float | None
     warnings: list[str]
+    has_rig_scale: bool = False  # the model comes in metres, by a rig's known baselines
 
 
 def make_survey(

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from tiepoint.arrays import Floats, Integers
 from tiepoint.bundle.options import AdjustOptions
 from tiepoint.bundle.priors import OrientationPrior, PointPrior, PositionPrior
-from tiepoint.mapping.redundancy import adjust_capture
+from tiepoint.mapping.redundancy import adjust_capture, with_cameras_of
 from tiepoint.placing.alignment import BENDING_SHARE, UP, Upright, radius_of
 from tiepoint.placing.anchors import Anchors, medians, stated_sigmas
 from tiepoint.placing.flights import OFFSET_SIGMAS_M, Vertical, fit_offsets, median_offsets
@@ -17,6 +18,7 @@ from tiepoint.placing.marks import Marks
 from tiepoint.placing.placement import Placement, SurveyedScene
 from tiepoint.placing.residuals import residuals_of, with_marks_and_spans
 from tiepoint.placing.spans import find_spans
+from tiepoint.placing.stretch import unstretched
 from tiepoint.placing.survey import Survey
 from tiepoint.scene.scene import Scene
 
@@ -34,8 +36,14 @@ def adjusted_to_survey(
     survey: Survey,
     options: AdjustOptions,
 ) -> Placement:
+    settle = partial(_settled, model, marks=marks, by_gps=by_gps, survey=survey, options=options)
+    return unstretched(settle(model.scene.transformed(similarity)), settle)
+
+
+def _settled(
+    model: Upright, scene: Scene, marks: Marks, by_gps: GpsAlignment | None, survey: Survey, options: AdjustOptions
+) -> Placement:
     """Adjust, judge the measurements by the result, and adjust again until the judgement stands."""
-    scene = model.scene.transformed(similarity)
     pixel_m = scene.viewing_distance / float(np.median([camera.focal_length for camera in scene.cameras]))
     no_fixes = Anchors.at(np.full((scene.photo_count, 3), np.nan), np.nan, pixel_m)
     gps = fixes = replace(by_gps.fixes, least_sigma_m=pixel_m) if by_gps else no_fixes
@@ -68,12 +76,11 @@ def adjusted_to_survey(
         # GPS that is coarser than any bending can only place the model, which the similarity has done.
         is_fine = gps.trusted & (gps.sigmas_m[:, 0] < BENDING_SHARE * radius_of(scene.centres))
         may_bend = spans or control.trusted.any() or is_fine.any()
-        iterations = MAX_ITERATIONS if may_bend else 0
+        iterations = MAX_ITERATIONS if may_bend or scene.readout_motions is not None else 0
         held = replace(options, priors=[*options.priors, *priors], tolerance=TOLERANCE, max_iterations=iterations)
         solved = adjust_capture(marks.added_to(scene, points, used), held, keyframes=measured).scene
         problem = SurveyedScene(solved, priors, measured, pose_errors)
-        scene = replace(scene, cameras=solved.cameras, cam_from_world=solved.cam_from_world)
-        scene = replace(scene, points=solved.points[:first_mark])
+        scene = replace(with_cameras_of(solved, scene), points=solved.points[:first_mark])
 
     checks = points - marks.positions_in(survey.check)
     has_control = control.trusted.any()
@@ -87,6 +94,7 @@ def adjusted_to_survey(
             *residuals_of("control", marks.labels, points - control.targets, control.trusted),
             *residuals_of("check", marks.labels, checks, np.ones(len(points), bool)),
         ],
+        anchors=[gps.misses_of(scene.centres), control.misses_of(points)],
         problem=problem,
     )
     return with_marks_and_spans(placement, marks, points, agrees, survey)

@@ -75,7 +75,16 @@ def describe(
             for label, photo, error_px, flagged, reason in placement.marks
         ],
     )
-    return facts, _photos(model, index, errors)
+    own = _photos(model, index, errors)
+    if scene.frame_of_photo is not None:
+        facts["rig_frames"] = len(np.unique(scene.frame_of_photo))
+        for camera, mounting in zip(facts["cameras"], scene.mountings.tolist(), strict=True):
+            camera["cam_from_rig"] = mounting
+    if scene.readout_motions is not None:
+        facts["has_rolling_shutter"] = True
+        for photo, motion in zip(own, scene.readout_motions.tolist(), strict=True):
+            photo["readout_motion"] = motion
+    return facts, own
 
 
 def measurement_warnings(model: ModelFacts) -> list[str]:

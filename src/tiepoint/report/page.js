@@ -2,7 +2,7 @@
 "use strict";
 
 const BLUE = "#0072b2", ORANGE = "#d55e00", GREEN = "#009e73", GREY = "#8b95a3";
-const KINDS = { gps: "GPS", control: "control", check: "check", distance: "distance" };
+const KINDS = { gps: "GPS", control: "control", check: "check", distance: "distance", rig: "the rig" };
 const main = document.querySelector("main");
 
 function add(parent, tag, text = "", className = "") {
@@ -148,6 +148,8 @@ function drawModel(model, index) {
     ["photos a point", round(model.observations / model.points)], ["mean error", `${round(model.error_px, 2)} px`],
     ["median point σ", model.point_sigma == null ? "–" : `${round(model.point_sigma, 2)}${frame.unit === "m" ? " m" : ""}`],
     ["scale", frame.scaled_by ? `metres, by ${KINDS[frame.scaled_by]}` : "arbitrary"],
+    ...(model.rig_frames ? [["frames of a rig", count(model.rig_frames)]] : []),
+    ...(model.has_rolling_shutter ? [["shutter", "rolling"]] : []),
   ]) add(add(figures, "div", label), "b", value);
   if (frame.origin) {
     const { latitude_deg, longitude_deg, height_m } = frame.origin;

@@ -16,6 +16,7 @@ class PhotoFacts(TypedDict):
     position: list[float] | None
     position_sigma: float | None  # along the least certain direction
     rotation_sigma_deg: float | None
+    readout_motion: NotRequired[list[float]]  # of a rolling shutter, as in `Scene.readout_motions`
 
 
 class CameraFacts(TypedDict):
@@ -27,6 +28,7 @@ class CameraFacts(TypedDict):
     names: list[str]
     params: list[float]
     sigmas: list[float]  # 0 in a camera that the user fixed
+    cam_from_rig: NotRequired[list[list[float]]]
 
 
 class WeakLink(TypedDict):
@@ -65,7 +67,7 @@ class FrameFacts(TypedDict):
     """z is up, unless the poses were given. With an origin, x is east and y north."""
 
     unit: Literal["m", "arbitrary"]
-    scaled_by: Literal["control", "gps", "distance"] | None
+    scaled_by: Literal["control", "gps", "distance", "rig"] | None
     origin: Origin | None  # on WGS 84
     proj: str | None  # the PROJ pipeline from longitude, latitude and height to the model
     crs: str | None  # what a survey export uses unless told otherwise
@@ -88,6 +90,8 @@ class ModelFacts(TypedDict):
     weak_links: list[WeakLink]
     frame: FrameFacts
     point_sigma: NotRequired[float | None]  # the median; older reports lack it
+    rig_frames: NotRequired[int]
+    has_rolling_shutter: NotRequired[bool]
     gauge: str  # what the uncertainties are relative to
     residuals: list[Residual]
     rms_m: dict[str, float]  # of the residuals of each kind that are not flagged

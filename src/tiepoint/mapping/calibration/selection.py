@@ -40,7 +40,14 @@ def select_calibration(scene: Draft, photos: Sequence[Photo]) -> Draft:
     scene = search.best(scene, search.tried(scene, "one camera", alternatives.as_one_camera))
     # The lens comes before any split, or else each photo would make up for what it lacks in its own way.
     scene = search.with_best_lens(scene)
+    if scene.frame_of_photo is not None:  # each sensor of a rig is one camera
+        return scene
     return scene if (split := search.with_best_sharing(scene)) is scene else search.with_best_lens(split)
+
+
+def with_one_camera_each(scene: Draft, criterion: Criterion, photos: list[Photo], devices: Mask) -> Draft:
+    """For these devices, without adjusting. `photos` are the scene's own."""
+    return _Search(photos, criterion).proposed(scene, scene, alternatives.as_one_camera, devices)[0]
 
 
 @dataclass(frozen=True)

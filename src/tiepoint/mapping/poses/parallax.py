@@ -21,6 +21,9 @@ SAMPLED_PHOTOS, SAMPLED_MATCHES = 12, 50
 FOCALS = np.geomspace(0.35, 12, 64)  # in longest sides
 MAX_MISFIT_TOLERANCES = 4.0
 MIN_DIP_RATIO = 1.2  # of the misfit at the longest focal length to the least
+# The longest is a flight over level ground. Where that fits within tolerance, a rolling shutter's stretch makes a
+# shallow dip too.
+MIN_DIP_RATIO_BESIDE_FLIGHT = 2.0
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,10 @@ def best_turn(tracks: Tracks, keypoints: Keypoints, cameras: Sequence[Camera]) -
     misfit = np.quantile(angles * focals * (sides / keypoints.tolerances_px[firsts])[:, None], 0.7, axis=0)
     if misfit[best := misfit.argmin()] > MAX_MISFIT_TOLERANCES:
         return None
-    has_dip = len(focals) == 1 or misfit[-1] > MIN_DIP_RATIO * misfit[best]
+    has_dip = (
+        len(focals) == 1
+        or misfit[-1] > (MIN_DIP_RATIO if misfit[-1] > 1 else MIN_DIP_RATIO_BESIDE_FLIGHT) * misfit[best]
+    )
     return Turn(float(np.degrees(np.quantile(angles[:, best], 0.7))), zooms[best] if has_dip else None)
 
 

@@ -1,0 +1,1 @@
+"""Photos that a rig took together."""
