@@ -1,6 +1,6 @@
 """Race `tiepoint.adjust` against the fastest of Ceres' Schur solvers, both on all cores.
 
-    python benchmarks/adjust_race.py [SCENE...] [--made PHOTOS...]
+    python benchmarks/adjust_race.py [SCENE...] [--made PHOTOS...] [--rig CAMERAS]
 
 A SCENE is a BAL file or a COLMAP folder. With no arguments, made streets of 100, 500 and 2000 photos are raced.
 Tiepoint's time is the whole call; Ceres' leaves out building the problem. Both stop when a step gains under 1e-4 of the
@@ -44,24 +44,33 @@ def ceres(scene: tp.Scene, loss: str) -> tuple[float, float, str]:
     return best
 
 
-def problems(paths: list[Path], sizes: list[int]) -> Iterator[tuple[str, tp.Scene]]:
+def problems(paths: list[Path], sizes: list[int], sensors: int) -> Iterator[tuple[str, tp.Scene]]:
     for path in paths:
         scene = replace(tp.read_scene(path), keypoints=None)
         yield "/".join(path.parts[-3:]) if path.is_dir() else path.name, scene
     for photos in sizes:
-        yield f"street of {photos}", street(photos, photos * POINTS_PER_PHOTO.get(photos, 75))
+        scene = street(photos, photos * POINTS_PER_PHOTO.get(photos, 75), shared=sensors > 1)
+        yield f"street of {photos}", as_rig(scene, sensors) if sensors > 1 else scene
+
+
+def as_rig(scene: tp.Scene, sensors: int) -> tp.Scene:
+    """A street's photos are evenly spaced, so each run of them is a frame."""
+    frames, cameras = np.divmod(np.arange(scene.photo_count), sensors)
+    rig = replace(scene, cameras=scene.cameras * sensors, camera_of_photo=cameras, frame_of_photo=frames)
+    return tp.adjust(rig, max_iterations=0).scene
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("scenes", type=Path, nargs="*")
     parser.add_argument("--made", type=int, nargs="*")
+    parser.add_argument("--rig", type=int, default=1, help="the made streets are seen by a rig of so many cameras")
     arguments = parser.parse_args()
     sizes = arguments.made if arguments.made is not None else [] if arguments.scenes else [100, 500, 2000]
     print("| Problem | Observations | Loss | Ceres (s) | tiepoint (s) | Faster by | Cost beside Ceres' |")
     print("|---|---|---|---|---|---|---|")
     ratios = []
-    for name, scene in problems(arguments.scenes, sizes):
+    for name, scene in problems(arguments.scenes, sizes, arguments.rig):
         for loss in "squared", "huber":
             own_cost = cost(tp.adjust(scene, loss, 1.0).scene, loss)
             own = statistics.median(timeit.repeat(lambda: tp.adjust(scene, loss, 1.0), number=1, repeat=3))  # noqa: B023

@@ -21,8 +21,8 @@ from tiepoint.scene.rigs import first_in_frame, rig_of_cameras
 
 log = logging.getLogger(__name__)
 
-MAX_COST_RATIO = 2.0  # of rigid frames against free photos; with more, the cameras do not move or fire together
-MIN_KEPT_SHARE = 0.8  # of the photos
+MAX_COST_RATIO = 1.5  # of rigid frames against free photos; with more, the cameras do not move or fire together
+MIN_KEPT_SHARE = 0.9  # of the matches
 
 LOOSE = "The photos do not move as a rig does, so each was posed by itself. Check that like names were taken together."
 
@@ -32,36 +32,33 @@ def mount_rigs(states: list[MappingState], plan: RigPlan) -> tuple[list[MappingS
     mounted, warnings, waiting = [], [], list(states)
     while waiting:
         state = waiting.pop(0)
-        trusted = state.graph.confirmed_by(state.scene, 1.0).edges
-        rigid = _mounted(state, state.scene, trusted, plan, photo_costs(state.scene).mean())
-        for other in list(waiting):
-            if (poses := joined((rigid or state).scene, other.scene, plan)) is None:
-                continue
-            both = np.r_[trusted, other.graph.confirmed_by(other.scene, 1.0).edges]
-            cost = np.r_[photo_costs((rigid or state).scene), photo_costs(other.scene)].mean()
-            if larger := _mounted(state, poses, both, plan, cost):
-                log.info("A model of %d photos is joined by the motion of its rig.", other.scene.photo_count)
-                rigid, trusted = larger, both
-                waiting = [each for each in waiting if each is not other]
-        if not rigid and len(np.unique(plan.frame_of_photo[state.scene.photo_ids])) < state.scene.photo_count:
+        has_frames = len(np.unique(plan.frame_of_photo[state.scene.photo_ids])) < state.scene.photo_count
+        rigid = _mounted(state, state.scene, [state.scene], plan) if has_frames else state
+        if rigid is None:
             warnings.append(LOOSE)
+        for other in list(waiting) if rigid else ():
+            assert rigid
+            poses = joined(rigid.scene, other.scene, plan)
+            if poses and (larger := _mounted(state, poses, [rigid.scene, other.scene], plan)):
+                log.info("A model of %d photos is joined by the motion of its rig.", other.scene.photo_count)
+                rigid, waiting = larger, [each for each in waiting if each is not other]
         mounted.append(rigid or state)
     return mounted, warnings
 
 
-def _mounted(
-    state: MappingState, poses: Draft, trusted: Integers, plan: RigPlan, free_cost: float
-) -> MappingState | None:
-    if len(np.unique(plan.frame_of_photo[poses.photo_ids])) == poses.photo_count:
-        return None
+def _mounted(state: MappingState, poses: Draft, parts: list[Draft], plan: RigPlan) -> MappingState | None:
+    """None if rigid frames fit the matches much worse than the parts that the poses come from."""
+    confirmed = [state.graph.confirmed_by(part, 1.0) for part in parts]
+    trusted = state.graph.select(state.graph.holds(np.vstack([each.edges for each in confirmed])))
     rigid = _in_frames(_with_a_camera_for_each_sensor(poses, state, plan), plan)
-    graph, roughness = state.graph.select(state.graph.holds(trusted)), state.options.merged_roughness
-    found = settle(state.with_scene(rigid), graph, roughness)
-    if found.scene.photo_count < MIN_KEPT_SHARE * poses.photo_count:
+    if not (found := calibrate(settle(state.with_scene(rigid), trusted, state.options.merged_roughness))).has_scene:
         return None
-    ratio = photo_costs((found := calibrate(found)).scene).mean() / free_cost
-    log.info("Rigid frames leave %.2f times the cost of free photos.", ratio)
-    return found if ratio < MAX_COST_RATIO else None
+    kept = trusted.confirmed_by(found.scene, 1.0).match_counts.sum() / sum(
+        each.match_counts.sum() for each in confirmed
+    )
+    ratio = photo_costs(found.scene).mean() / np.concatenate(list(map(photo_costs, parts))).mean()
+    log.info("Rigid frames keep %.0f%% of the matches, at %.2f times the cost of free photos.", 100 * kept, ratio)
+    return found if kept > MIN_KEPT_SHARE and ratio < MAX_COST_RATIO else None
 
 
 def _with_a_camera_for_each_sensor(scene: Draft, state: MappingState, plan: RigPlan) -> Draft:
