@@ -1,6 +1,7 @@
 """Filling the kernel cache by doing a small job of every kind."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,7 @@ def warm_up(progress: Progress = silent) -> dict[str, float]:
         stopwatch.lap("reconstruct")
         for solver in SOLVERS:
             adjust(scene, solver=solver, covariance=True, priors=DistancePrior([[0, 1]], 1.0, 1.0))
+        adjust(_as_rig(scene), max_iterations=1)
         for format in WRITERS.keys() - {"ply"}:
             write_scene(scene, path := Path(name, format), format)
             read_scene(path)
@@ -46,6 +48,13 @@ def warm_up(progress: Progress = silent) -> dict[str, float]:
     _fit(progress)
     stopwatch.lap("fit")
     return stopwatch.seconds
+
+
+def _as_rig(scene: Scene) -> Scene:
+    frames, cameras = np.divmod(np.arange(scene.photo_count), 2)
+    return replace(
+        scene, cameras=scene.cameras[:1] * 2, camera_ids=None, camera_of_photo=cameras, frame_of_photo=frames
+    )
 
 
 def _reconstruct(folder: Path, progress: Progress) -> Scene:

@@ -80,7 +80,7 @@ def _with_motions(scene: Draft, is_rolling: Mask, is_in_order: bool) -> Draft:
 
 def _with_best_travel(scene: Draft) -> Draft:
     """At the least of the parabola through three costs, if that promises enough and then keeps its promise."""
-    trials = (refine(with_travel(scene, side * TRIED_TRAVEL), frees_readout=True) for side in (-1, 1))
+    trials = (refine(with_travel(scene, side * TRIED_TRAVEL), frees_readout=True, max_iterations=2) for side in (-1, 1))
     less, more = (np.log(photo_costs(each).mean() / photo_costs(scene).mean()) for each in trials)
     steps = np.clip((less - more) / (2 * max(less + more, 1e-9)), *np.array([-1, 1]) * MAX_TRAVEL / TRIED_TRAVEL)
     if steps * (less - more) / 4 < TRAVEL_PRICE:
