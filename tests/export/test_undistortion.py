@@ -1,5 +1,8 @@
 """Exports of photos with a rolling shutter, against what a global shutter would have shown."""
 
+import json
+import shutil
+
 import cv2
 import numpy as np
 import pytest
@@ -42,3 +45,15 @@ def test_a_rolling_shutter_is_undone_up_to_the_edges(tmp_path, rng, size, max_si
     for name in written.names:
         errors = abs(cv2.imread(str(tmp_path / "images" / name), 0) - expected)
         assert errors.mean() < 1.5 and errors.max() < 12  # resampling blurs; a shift by one pixel would give 6 and 30
+
+
+def test_an_export_undoes_the_motion_that_the_report_gives_each_photo(village_job, tmp_path):
+    report = json.loads((path := shutil.copytree(village_job.folder, tmp_path / "out") / "report.json").read_text())
+    for name, sign in ("left", 1), ("right", -1):
+        report["photos"][2]["readout_motion"] = [0, 0.04 * sign, 0, 0, 0, 0]
+        path.write_text(json.dumps(report))
+        names = tp.export_model(
+            tmp_path / "out", tmp_path / name, "openmvs", photos=village_job.recorded("photo_folder")
+        ).names
+    left, right = ([(tmp_path / side / "images" / name).read_bytes() for name in names] for side in ("left", "right"))
+    assert np.flatnonzero([one != other for one, other in zip(left, right, strict=True)]).tolist() == [2]

@@ -1,7 +1,10 @@
 """`export_model`: a finished model in the form that another tool reads."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from tiepoint.errors import InputError
 from tiepoint.export.layouts import LAYOUTS, write_layout
@@ -10,6 +13,7 @@ from tiepoint.formats.colmap import model_files
 from tiepoint.formats.colmap.reach import within_reach
 from tiepoint.formats.ledger import finish_interrupted, locked_folder
 from tiepoint.formats.scenes import read_scene, write_scene
+from tiepoint.geometry.shutter import MOTION_SIZE
 from tiepoint.photos.exif import read_photo
 from tiepoint.photos.folder import with_masks
 from tiepoint.photos.photo import Photo
@@ -77,6 +81,10 @@ def export_model(
         return scene
 
     layout, sources = LAYOUTS[format], _photos_of(scene, job, photos, masks)
+    if job and (motions := job.readout_motions(model)):
+        scene = replace(
+            scene, readout_motions=np.array([motions.get(photo.name, [0] * MOTION_SIZE) for photo in sources])
+        )
     inputs += [path for photo in sources for path in (photo.path, photo.mask_path) if path]
     folders = [f"{name}/[!.]*" for name in layout.photo_folders]
     models = model_files(layout.model) if layout.is_colmap else [layout.model]
