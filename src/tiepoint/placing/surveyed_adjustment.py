@@ -11,7 +11,7 @@ from tiepoint.bundle.options import AdjustOptions
 from tiepoint.bundle.priors import OrientationPrior, PointPrior, PositionPrior
 from tiepoint.mapping.redundancy import adjust_capture, with_cameras_of
 from tiepoint.placing.alignment import BENDING_SHARE, UP, Upright, radius_of
-from tiepoint.placing.anchors import Anchors, medians, stated_sigmas
+from tiepoint.placing.anchors import Anchors, known_entries, medians, stated_sigmas
 from tiepoint.placing.flights import OFFSET_SIGMAS_M, Vertical, fit_offsets, median_offsets
 from tiepoint.placing.gps import GpsAlignment
 from tiepoint.placing.marks import Marks
@@ -81,6 +81,9 @@ def _settled(
         solved = adjust_capture(marks.added_to(scene, points, used), held, keyframes=measured).scene
         problem = SurveyedScene(solved, priors, measured, pose_errors)
         scene = replace(with_cameras_of(solved, scene), points=solved.points[:first_mark])
+        # Sliding the whole model under its marks gains so little that the adjuster stops short of it.
+        _, misses = control.misses_of(marks.located(scene, expected)[0])
+        scene = scene.transformed(np.column_stack([np.eye(3), [-each.mean() for each in known_entries(misses)]]))
 
     checks = points - marks.positions_in(survey.check)
     has_control = control.trusted.any()

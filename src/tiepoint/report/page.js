@@ -114,7 +114,7 @@ function drawCalibration(cameras) {
   });
 }
 
-const blundersFirst = (rows) => rows.slice().sort((a, b) => b.flagged - a.flagged);
+const blundersFirst = (rows) => rows.slice().sort((a, b) => b.flagged - a.flagged || !a.reason - !b.reason);
 
 function drawResiduals({ residuals, rms_m }) {
   if (!residuals.length) return;
