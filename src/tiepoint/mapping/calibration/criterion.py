@@ -48,11 +48,7 @@ class Criterion:
     def judged(self, scene: Draft, trial: Draft, *, is_expected: bool = False) -> tuple[Floats, Floats]:
         """What a trial saves, and at what price. A change that `is_expected` of most cameras may bend the scene."""
         for_lenses, for_splits = self.prices(trial) - self.prices(scene)
-        bending = min(PRICE_PER_BEND_DEG * _bend_deg(scene, trial), MAX_BEND_PRICE)
-        if has_parallel_axes(scene):
-            bending += PARALLEL_PRICE
-        else:
-            bending *= 0 if is_expected else min(FEW_PHOTOS / scene.photo_count, 1)
+        bending = bending_price(scene, trial, is_expected=is_expected)
         signs = np.sign(prices := for_lenses + for_splits) * (
             self._zooms_steadily(scene) == self._zooms_steadily(trial)
         )
@@ -86,6 +82,13 @@ class Criterion:
         log_focals = np.log(scene.lenses[scene.camera_of_photo, FX])
         varies = np.array([FOCAL_LENGTH in each.varying for each in scene.calibrations])[scene.camera_of_photo]
         return np.array([varies[rows].all() and _is_steady(log_focals[rows]) for rows in self.rows_of_devices])
+
+
+def bending_price(scene: Draft, trial: Draft, *, is_expected: bool = False) -> float:
+    price = min(PRICE_PER_BEND_DEG * _bend_deg(scene, trial), MAX_BEND_PRICE)
+    if has_parallel_axes(scene):
+        return price + PARALLEL_PRICE
+    return 0.0 if is_expected else price * min(FEW_PHOTOS / scene.photo_count, 1)
 
 
 def _is_steady(log_focals: Floats) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tiepoint.arrays import Floats, Mask
 from tiepoint.geometry.shutter import TURN
-from tiepoint.mapping.calibration.criterion import Criterion
+from tiepoint.mapping.calibration.criterion import Criterion, bending_price
 from tiepoint.mapping.calibration.record import device_groups
 from tiepoint.mapping.calibration.selection import with_one_camera_each
 from tiepoint.mapping.draft import Draft
@@ -45,7 +45,12 @@ def find_rolling_shutter(state: MappingState) -> MappingState:
         by_chance = (
             3 * np.bincount(criterion.devices) / np.bincount(criterion.devices, scene.observations_per_photo + 1)
         )
-        prices = TURN_PRICE + by_chance + (criterion.prices(trial) - criterion.prices(scene)).sum(axis=0)
+        prices = (
+            TURN_PRICE
+            + bending_price(scene, trial)
+            + by_chance
+            + (criterion.prices(trial) - criterion.prices(scene)).sum(axis=0)
+        )
         return np.where(is_plausible, criterion.gains(scene, trial, np.zeros(len(devices), bool)) - prices, -1)
 
     # A camera may have split into one for each photo only to make up for its shutter.
