@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from photographs import CAMERA, VILLAGE, distances_after_similarity
+from PIL import Image
 from scipy.spatial.transform import Rotation
 
 import tiepoint as tp
@@ -86,3 +87,16 @@ def test_photos_that_were_not_taken_together_are_posed_singly(stereo, tmp_path):
 def test_slips_in_a_rig_file_are_named(stereo, tmp_path, changes, message):
     with pytest.raises(tp.InputError, match=message):
         tp.reconstruct(stereo, tmp_path / "out", rig=rig_file(tmp_path / "rig.json", **changes))
+
+
+def test_a_distance_outweighs_the_baseline_and_a_blank_photo_may_be_marked(stereo, tmp_path):
+    photos = shutil.copytree(stereo, tmp_path / "photos")
+    Image.new("RGB", (480, 360)).save(photos / "right" / "0003.jpg")
+    metres = 1.1 * np.linalg.norm(np.subtract(*centres_of(FRAMES[[0, 6]])))
+    (gcp := tmp_path / "gcp.txt").write_text("".join(f"1 2 3 99 99 right/000{each}.jpg\n" for each in range(1, 6)))
+    options = {"rig": rig_file(tmp_path / "rig.json"), "distances": [("left/0000.jpg", "left/0006.jpg", metres)]}
+    with pytest.raises(tp.EstimationError, match="without control"):
+        tp.reconstruct(photos, tmp_path / "out", gcp=gcp, **options)
+    result = tp.read_reconstruction(tmp_path / "out")
+    assert np.linalg.norm(result.scene.centres[5] - result.scene.centres[0]) == pytest.approx(metres)
+    assert "1.1 times as large" in result.report["warnings"][0]

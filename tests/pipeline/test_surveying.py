@@ -301,3 +301,36 @@ def test_fixes_without_hemispheres_give_no_place_unless_control_does(flight, tmp
     assert np.linalg.norm(centres[5] - centres[0]) == pytest.approx(45, rel=0.01)
     gcp = write_control(tmp_path / "gcp.txt", [row for row in control_rows(rng) if row[6] == "g4"])
     assert misses(tp.reconstruct(flight, tmp_path / "out", gcp=gcp)).mean() < 0.6
+
+
+def test_control_without_heights_leaves_them_to_the_main_flight(flight, tmp_path, rng):
+    add_gps(flight, centres_of(POSES) + rng.normal(0, 0.1, (18, 3)) + np.outer(np.arange(18) > 11, (0, 0, 15)))
+    rows = [[*row[:2], np.nan, *row[3:]] for row in control_rows(rng)]
+    result = tp.reconstruct(flight, tmp_path / "out", gcp=write_control(tmp_path / "gcp.txt", rows))
+    assert misses(result).mean() < 0.3 and result.report["models"][0]["point_sigma"] < 0.5
+
+
+def test_two_control_points_outweigh_gps_but_do_not_vouch_for_the_site(flight, tmp_path, rng):
+    add_gps(flight, centres_of(POSES) + rng.normal(0, 1, (18, 3)))
+    gcp = write_control(tmp_path / "gcp.txt", [row for row in control_rows(rng) if row[6] in ("g0", "g2")])
+    result = tp.reconstruct(flight, tmp_path / "out", gcp=gcp, gcp_accuracy_m=0.02)
+    model = result.report["models"][0]
+    assert model["rms_m"]["control"] < 0.1 and not result.report["warnings"]
+    assert model["frame"]["accuracy_m"] > misses(result).mean()
+
+
+@pytest.mark.parametrize("has_gps", [False, True])
+def test_a_distance_in_feet_is_outvoted(flight, tmp_path, rng, has_gps):
+    if has_gps:
+        add_gps(flight, centres_of(POSES) + rng.normal(0, 0.2, (18, 3)))
+    distances = [("0000", "0005", 45 / 0.3048), *[("0006", "0011", 45), ("0012", "0017", 45)] * (not has_gps)]
+    result = tp.reconstruct(flight, tmp_path / "out", distances=distances)
+    assert np.linalg.norm(result.scene.centres[5] - result.scene.centres[0]) == pytest.approx(45, rel=0.01)
+    assert len(flagged(result)) == 1 and "147.638 m" in result.report["warnings"][0]
+
+
+def test_heights_that_are_all_zero_are_missing(flight, tmp_path, rng):
+    for number, centre in enumerate(centres_of(POSES)):
+        add_exif(flight / f"{number:04d}.jpg", gps=(*GEODETIC_FROM_WORLD.transform(*centre)[:2], 0))
+    report = tp.reconstruct(flight, tmp_path / "out").report
+    assert "No measurement has a height" in report["warnings"][0] and report["models"][0]["frame"]["vertical_sigma_deg"]

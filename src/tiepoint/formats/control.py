@@ -11,7 +11,7 @@ from tiepoint.errors import InputError
 
 _NUMBER = re.compile(r"""(?<![^\s,;"])(?:[-+−]?\d[\d.]*(?:e[-+]?\d+)?|nan)(?![^\s,;"])""", re.IGNORECASE)
 _NAMES_A_SYSTEM = re.compile(
-    r"\+[a-z_0-9]+(=|\s+\+)|(epsg|esri|ignf|ogc|urn)\W+\w|wgs\W?84|utm\W*\d|\w+\[", re.IGNORECASE
+    r"\+[a-z_0-9]+(=|\s+\+)|(epsg|esri|ignf|ogc|urn)\W+\w|wgs\W?84|utm\b|(nad|etrs|gda|osgb)\W?\d|\w+\[", re.IGNORECASE
 )
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")  # but not a spreadsheet's #REF! in place of a number
 _FILE_NAME_AND_REST = re.compile(r"""(.*?\.[a-z]\w{1,3})["']?(?:\s+(.*))?""", re.IGNORECASE)
@@ -43,7 +43,7 @@ def read_control(path: Path) -> ControlFile:
         lines = path.read_text("utf-8-sig").splitlines()
     except (OSError, UnicodeError) as error:
         raise InputError(f"Cannot read {path} as UTF-8 text: {getattr(error, 'strerror', None) or error}.") from error
-    crs = None
+    crs = title = None
     marks: list[Mark] = []
     for number, line in enumerate(lines, 1):
         if not (text := line.strip(""" \t\xa0,;"'\x1a""")) or _COMMENT.match(text):
@@ -55,9 +55,15 @@ def read_control(path: Path) -> ControlFile:
                 marks.append(_mark(_fields(line), number))
             except (ValueError, csv.Error) as error:
                 raise InputError(f"{path}, line {number}: expected `{_ROW}`, but {error}.") from error
+        else:
+            title = title or text
     if not marks:
         raise InputError(f"{path} holds no marks. After its first line, each should read `{_ROW}`.")
-    return ControlFile(crs, *_labelled(marks))
+    marks, warnings = _labelled(marks)
+    if crs is None and any(math.isfinite(mark.position[0]) for mark in marks):
+        cause = f"{title!r} is not a reference system like EPSG:32611" if title else "it names no reference system"
+        warnings.append(f"The control file is read as a local grid in metres, without GPS, as {cause}.")
+    return ControlFile(crs, marks, warnings)
 
 
 def _fields(line: str) -> list[str]:

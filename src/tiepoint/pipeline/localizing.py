@@ -29,7 +29,7 @@ from tiepoint.scene.matches import Features
 log = logging.getLogger(__name__)
 
 NEIGHBOURS = 6  # of the model's photos, the most alike, whose points a new photo is matched to
-MAX_MEDIAN_SHIFT_PX = 2.0
+MAX_LEAST_SHIFT_PX = 2.0
 _REMEDY = "Run the same reconstruct again, which makes anew just what is lost."
 
 
@@ -125,5 +125,5 @@ class Localizer:
 
 
 def _are_same(stored: Floats, in_model: Floats) -> bool:
-    """The mapper moves most observed keypoints by a fraction of a pixel."""
-    return len(stored) == len(in_model) > 0 and np.median(np.abs(stored - in_model)[::16]) < MAX_MEDIAN_SHIFT_PX
+    """The mapper moves observed keypoints a little, and for a rolling shutter more, except near the middle line."""
+    return len(stored) == len(in_model) > 0 and np.quantile(np.abs(stored - in_model)[::16], 0.1) < MAX_LEAST_SHIFT_PX

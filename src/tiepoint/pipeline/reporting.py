@@ -73,8 +73,6 @@ def _warnings(job: Job, matched: Matched, survey: Survey, model_count: int) -> I
     yield from survey.warnings
     if absent := sorted({photo for _, photo, reason in survey.unusable_marks if reason == NO_SUCH_PHOTO}):
         yield f"Marks were passed over, as no single photo is named {listed(absent)}."
-    if survey.grid_origin is not None:
-        yield "The control file names no reference system, so it is read as a local grid in metres, without GPS."
     unused = [each.name for each in matched.photos if each.gps_flaw and each.name not in survey.fixes]
     if unused and job.options.gps:
         yield f"The GPS tags of {listed(unused)} hold no usable position."

@@ -42,6 +42,14 @@ class Anchors:
         return self.trusted[:, None] * np.isfinite(self.targets) / self.sigmas_m[:, [0, 0, 1]] ** 2
 
     @property
+    def tilt_sigma_deg(self) -> float:
+        """How well their heights alone give the vertical, about its least certain axis."""
+        if np.count_nonzero(weights := self.weights[:, 2]) < 3:
+            return np.inf
+        spread = np.cov(np.nan_to_num(self.targets[:, :2]).T, aweights=weights, bias=True)
+        return float(np.degrees((weights.sum() * max(np.linalg.eigvalsh(spread)[0], 1e-30)) ** -0.5))
+
+    @property
     def belies_stated_accuracy(self) -> bool:
         excess = (self.sigmas_m / np.hypot(self.stated_sigmas_m, self.least_sigma_m))[self.trusted]
         return bool(medians(excess).max() > MAX_STATED_EXCESS)

@@ -30,8 +30,9 @@ class Destination:
         warnings = []
         if (datum := height_datum(system)) and datum != height_datum(source):
             held = f"those of {'the control points' if control_crs else 'the GPS tags'}"
-            warnings.append(f"Heights in {crs} are {held}, and were not converted to {datum}.")
             system = system if system.is_geocentric else system.to_2d()
+            unit = "metre" if system.is_geographic else system.axis_info[0].unit_name
+            warnings.append(f"Heights in {crs} are {held}, by the {unit}, and were not converted to {datum}.")
         legs = [Transformation.at(frame.latitude_deg, frame.longitude_deg, each) for each in (system, source)]
         # Within one datum, the way out undoes whatever error the way in made.
         added_m = 0.0 if share_a_datum(system, source) else math.hypot(*(leg.accuracy_m for leg in legs))

@@ -101,16 +101,16 @@ def fit_offsets(
     tilt_weight = np.radians(vertical.sigma_deg) ** -2
     normal = np.diag([tilt_weight, tilt_weight, *np.full(FREEDOMS - 2, 1.0)])
     descent = np.r_[tilt_weight * np.cross(vertical.direction, UP)[:2], np.zeros(FREEDOMS - 2)]
-    has_control = control is not None and control[1].trusted.any()
-    for positions, anchors in [control, (centres, fixes)] if control and has_control else [(centres, fixes)]:
+    is_controlled = (control[1].weights > 0).any(axis=0) if control else np.zeros(3, bool)  # along each axis
+    for positions, anchors in [control, (centres, fixes)] if control else [(centres, fixes)]:
         jacobians, weights = motions.of_points(np.nan_to_num(positions)), anchors.weights
         misses = np.nan_to_num(anchors.targets - positions)
         normal += np.einsum("na,nai,naj->ij", weights, jacobians, jacobians)
         descent += np.einsum("na,nai,na->i", weights, jacobians, misses)
 
     # The offsets are eliminated: each is a weighted mean of what the similarity leaves of its flight's misses.
-    variances = np.full((count, 3), UNKNOWN_OFFSET_M**2 if has_control else OFFSET_SIGMAS_M**2)
-    variances[0] *= has_control
+    variances = np.full((count, 3), np.where(is_controlled, UNKNOWN_OFFSET_M, OFFSET_SIGMAS_M) ** 2)
+    variances[0] *= is_controlled
     sums = np.zeros((count, 3, FREEDOMS + 2))
     np.add.at(sums, flights, weights[..., None] * np.dstack([jacobians, misses, np.ones_like(misses)]))
     couplings, pulls, gains = sums[..., :FREEDOMS], sums[..., -2], variances / (1 + variances * sums[..., -1])

@@ -25,7 +25,8 @@ from tiepoint.scene.scene import Scene
 
 MIN_TO_STAND_ALONE = 3  # control points, which then give the tilt too
 MAX_MISS_SHARE = 0.25  # of the control points' radius, by which a similarity may typically miss them
-SAME_SIZE_SHARE = 0.03
+MIN_PAIR_SHARE = 0.25  # of the cameras' spread, with which two points give the heading better than GPS does
+SAME_SIZE_SHARE, MAX_RIG_SCALE_MISS = 0.03, 0.03
 
 
 def georeference(scene: Scene, photos: Sequence[Photo], survey: Survey, options: AdjustOptions) -> Placement:
@@ -33,6 +34,17 @@ def georeference(scene: Scene, photos: Sequence[Photo], survey: Survey, options:
 
     Control that cannot be used is set aside, with the reason.
     """
+    if survey.control or survey.distances:  # held mountings would hold the scale against them
+        scene, options = replace(scene, cam_from_rig=None), replace(options, fixed_mountings=False)
+    placed = _placed(scene, photos, survey, options)
+    growth = placed.scene.viewing_distance / scene.viewing_distance
+    if not (survey.has_rig_scale and abs(growth - 1) > MAX_RIG_SCALE_MISS):
+        return placed
+    warning = f"The measurements make the model {growth:.3g} times as large as the rig's baselines do. Check both."
+    return replace(placed, warnings=[*placed.warnings, warning])
+
+
+def _placed(scene: Scene, photos: Sequence[Photo], survey: Survey, options: AdjustOptions) -> Placement:
     model, gps, gps_failure, control_failure = upright(scene, photos), None, None, None
     marks = Marks.of(survey, model.scene)
     try:
@@ -75,7 +87,8 @@ def _by_control(
     is_found = np.isfinite(points[:, 0] + surveyed[:, 0])
     points, surveyed = points[is_found], surveyed[is_found]
 
-    if len(points) >= (MIN_TO_STAND_ALONE if gps else 2):
+    is_wide = len(points) > 1 and radius_of(points) > MIN_PAIR_SHARE * radius_of(scene.centres)
+    if len(points) >= (2 if is_wide or not gps else MIN_TO_STAND_ALONE):
         similarity = aligning(points, surveyed, model.sigma_deg)
         if similarity[2, 2] < -0.5 * np.linalg.norm(similarity[2, :3]):
             raise EstimationError("The control points turn the model upside down. Give east or longitude before north.")
@@ -87,7 +100,9 @@ def _by_control(
                 "Check that each row has its own point's coordinates, with east before north."
             )
         if gps and np.isnan(surveyed[:, 2]).all():
-            similarity[2, 3] -= medians(moved(scene.centres, similarity) - gps.fixes.targets)[2]
+            similarity[2, 3] -= medians(
+                moved(scene.centres, similarity)[gps.flights == 0] - gps.fixes.targets[gps.flights == 0]
+            )[2]
     elif gps and len(points):
         similarity = gps.similarity.copy()
         similarity[:, 3] -= medians(moved(points, similarity) - surveyed)
@@ -116,7 +131,8 @@ def _by_distances(model: Upright, marks: Marks, survey: Survey) -> Placement:
     """Without any, the model keeps its scale."""
     scene, (points, agrees) = model.scene, marks.triangulated(model.scene)
     if spans := find_spans(survey, scene, marks, points):
-        lengths, metres = np.array([(span.length, span.metres) for span in spans]).T
+        middle = sorted(span.length / span.metres for span in spans)[len(spans) // 2]
+        lengths, metres = np.transpose([(span.length, span.metres) for span in spans if span.is_plausible(middle)])
         scale = lengths @ metres / (lengths @ lengths)
         scene, points = scene.transformed(scale * np.eye(3, 4)), scale * points
     placement = Placement(

@@ -10,6 +10,7 @@ from tiepoint.placing.placement import MarkError, Placement, Residual, ResidualK
 from tiepoint.placing.spans import find_spans
 from tiepoint.placing.survey import OUTSIDE, Survey
 
+MAX_SPAN_MISS = 0.01
 WRONG_TARGET, NOT_FOUND = "on the wrong target", "no other mark agrees"
 ALONE, NOT_IN_MODEL = "its point has no other mark", "its photo is not in this model"
 
@@ -22,7 +23,10 @@ def residuals_of(kind: ResidualKind, names: list[str], misses: Floats, trusted: 
 def with_marks_and_spans(placed: Placement, marks: Marks, points: Floats, agrees: Mask, survey: Survey) -> Placement:
     scene, names = placed.scene, placed.scene.photo_names()
     spans = find_spans(survey, scene, marks, points)
-    residuals = [Residual(span.name, "distance", np.array([span.length - span.metres]), False) for span in spans]
+    residuals = [
+        Residual(span.name, "distance", np.array([span.length - span.metres]), not span.is_plausible())
+        for span in spans
+    ]
     judged, errors_px = [], marks.errors_px(scene, points).tolist()
     for row in np.flatnonzero(marks.is_given):
         unplaced = NOT_FOUND if (marks.point == marks.point[row]).sum() > 1 else ALONE
@@ -34,7 +38,11 @@ def with_marks_and_spans(placed: Placement, marks: Marks, points: Floats, agrees
         MarkError(label, photo, np.nan, reason == OUTSIDE, reason)
         for label, photo, reason in survey.unusable_marks + elsewhere
     ]
-    warnings = placed.warnings
+    warnings = placed.warnings + [
+        f"The distance from {span.name} is {span.metres:g} m, but {span.length:.4g} m in the model. Check it."
+        for span in spans
+        if abs(span.length / span.metres - 1) > MAX_SPAN_MISS
+    ]
     if len(spans) < len(survey.distances):
         warnings = [*warnings, "A distance was not used, as one of its ends is not in the model."]
     return replace(placed, residuals=placed.residuals + residuals, marks=judged, warnings=warnings)

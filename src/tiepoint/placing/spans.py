@@ -12,6 +12,7 @@ from tiepoint.placing.survey import Survey
 from tiepoint.scene.scene import Scene
 
 SIGMA_SHARE = 2e-4  # of the distance: a steel tape's
+MAX_RATIO = 1.2  # between a distance and the scale that all else gives, beyond which it is a slip
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,9 @@ class Span:
     rows: list[int]  # among the marked points or the photos
     metres: float
     length: float  # in the model
+
+    def is_plausible(self, units_per_m: float = 1.0) -> bool:
+        return 1 / MAX_RATIO < self.length / (units_per_m * self.metres) < MAX_RATIO
 
     def prior(self, first_marked_point: int) -> DistancePrior:
         rows = np.add(self.rows, first_marked_point if self.between == "points" else 0)

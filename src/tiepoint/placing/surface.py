@@ -21,6 +21,8 @@ def surface_hits(scene: Scene, photo: int, pixels: Floats) -> Hits:
     from scipy.spatial import KDTree  # slow to import, and most jobs do without
 
     rows, centre = np.flatnonzero(scene.photo_index == photo), scene.centres[photo]
+    if not len(rows):  # a rig may pose a photo that shows no point
+        return Hits(np.full((len(pixels), 3), np.nan), np.full(len(pixels), np.nan), np.empty((len(pixels), 0), int))
     nearest = KDTree(scene.pixels[rows]).query(pixels, list(range(1, min(NEIGHBOURS, len(rows)) + 1)))[1]
     offsets = scene.points[neighbours := scene.point_index[rows[nearest]]] - centre
     nearness = 1 / np.linalg.norm(offsets, axis=2, keepdims=True)

@@ -95,7 +95,7 @@ def _fixes(photos: Sequence[Photo], point_places: Floats) -> tuple[list[str], Fl
     located = [each for each in photos if each.gps and not (each.gps_flaw == "void" and repeats[each.gps[:2]] > 1)]
     places = np.array([photo.gps for photo in located], float).reshape(-1, 3)
     heights = places[:, 2]
-    if heights.any() and (np.abs(heights[heights != 0]) > MAX_CLIMB_FROM_ZERO_M).all():
+    if (np.abs(heights[heights != 0]) > MAX_CLIMB_FROM_ZERO_M).all():
         heights[heights == 0] = np.nan  # some receivers write 0 until they have a height
     is_unsigned = np.array([photo.gps_flaw == "unsigned" for photo in located], bool)
     if len(signed := point_places if len(point_places) else places[~is_unsigned]):

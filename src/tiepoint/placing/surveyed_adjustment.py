@@ -9,9 +9,10 @@ import numpy as np
 from tiepoint.arrays import Floats, Integers
 from tiepoint.bundle.options import AdjustOptions
 from tiepoint.bundle.priors import OrientationPrior, PointPrior, PositionPrior
+from tiepoint.geometry.rotation import rotations_from_vectors
 from tiepoint.mapping.redundancy import adjust_capture, with_cameras_of
 from tiepoint.placing.alignment import BENDING_SHARE, UP, Upright, radius_of
-from tiepoint.placing.anchors import Anchors, known_entries, medians, stated_sigmas
+from tiepoint.placing.anchors import FITTED_ANCHORS, Anchors, known_entries, medians, stated_sigmas
 from tiepoint.placing.flights import OFFSET_SIGMAS_M, Vertical, fit_offsets, median_offsets
 from tiepoint.placing.gps import GpsAlignment
 from tiepoint.placing.marks import Marks
@@ -51,7 +52,8 @@ def _settled(
     control = Anchors.at(marks.positions_in(survey.control), stated_sigmas(survey.control_accuracy_m), pixel_m)
     expected = marks.positions_in(survey.control | survey.check)
     # This holds whatever turn the measurements leave open, such as a roll about a straight flight.
-    attitude = OrientationPrior([0], scene.cam_from_world[0, :, :3], model.sigma_deg)
+    (levelling,) = rotations_from_vectors(np.cross(UP, _vertical(model, scene).direction)[None])
+    attitude = OrientationPrior([0], scene.cam_from_world[0, :, :3] @ levelling, model.sigma_deg)
     bending_m, problem, pose_errors = BENDING_SHARE * radius_of(scene.centres), None, None
     for rounds_left in range(MAX_ROUNDS, -1, -1):
         points, agrees = marks.located(scene, expected)
@@ -67,7 +69,8 @@ def _settled(
         if problem and (not rounds_left or (new_gps.agrees_with(gps) and new_control.agrees_with(control))):
             break
         gps, control, bending_m = new_gps, new_control, 0.0
-        spans, first_mark = find_spans(survey, scene, marks, points), len(scene.points)
+        spans = [span for span in find_spans(survey, scene, marks, points) if span.is_plausible()]
+        first_mark = len(scene.points)
         priors = [attitude, *gps.priors(PositionPrior), *control.priors(PointPrior, first_mark)]
         priors += [span.prior(first_mark) for span in spans]
         ends = [row for span in spans if span.between == "points" for row in span.rows]
@@ -86,11 +89,14 @@ def _settled(
         scene = scene.transformed(np.column_stack([np.eye(3), [-each.mean() for each in known_entries(misses)]]))
 
     checks = points - marks.positions_in(survey.check)
-    has_control = control.trusted.any()
+    has_control, leans_on_gps = control.trusted.any(), gps.trusted.any() and control.trusted.sum() < FITTED_ANCHORS
     placement = Placement(
         scene,
         "control" if has_control else "gps",
-        accuracy_m=float(control.usual_sigmas_m[0]) if has_control else _gps_accuracy_m(gps, flights),
+        accuracy_m=_gps_accuracy_m(gps, flights) if leans_on_gps else float(control.usual_sigmas_m[0]),
+        vertical_sigma_deg=model.sigma_deg
+        if min(gps.tilt_sigma_deg, control.tilt_sigma_deg) > model.sigma_deg
+        else None,
         warnings=[*_offset_warnings(scene, flights, fixes.targets - gps.targets), *_warnings(scene, gps, control)],
         residuals=[
             *residuals_of("gps", scene.photo_names(), scene.centres - gps.targets, gps.trusted),

@@ -25,6 +25,7 @@ MAX_COST_RATIO = 1.5  # of rigid frames against free photos; with more, the came
 MIN_KEPT_SHARE = 0.9  # of the matches
 
 LOOSE = "The photos do not move as a rig does, so each was posed by itself. Check that like names were taken together."
+UNUSED = "The rig was not used: no model has two of its cameras, and their motion does not show how to join them."
 
 
 def mount_rigs(states: list[MappingState], plan: RigPlan) -> tuple[list[MappingState], list[str]]:
@@ -43,6 +44,8 @@ def mount_rigs(states: list[MappingState], plan: RigPlan) -> tuple[list[MappingS
                 log.info("A model of %d photos is joined by the motion of its rig.", other.scene.photo_count)
                 rigid, waiting = larger, [each for each in waiting if each is not other]
         mounted.append(rigid or state)
+    if not warnings and all(each.scene.frame_of_photo is None for each in mounted):
+        warnings.append(UNUSED)
     return mounted, warnings
 
 

@@ -78,7 +78,7 @@ def _instants(names: list[str], prefix: str) -> list[str]:
 
 def _of_sensor(photo: Photo, first: Photo, prefix: str, sensor: RigCamera) -> Photo:
     photo = replace(photo, device=first.device, serial=prefix)
-    if not (model := sensor.camera_model_name):
+    if not (model := sensor.camera_model_name) or (photo.camera and not sensor.camera_params):
         return photo
     camera = Camera(model, photo.width, photo.height, sensor.camera_params) if sensor.camera_params else None
     return replace(photo, camera=camera, camera_model=model.upper())
