@@ -105,7 +105,7 @@ def _fixes(photos: Sequence[Photo], point_places: Floats) -> tuple[list[str], Fl
 
 def _grid_origin(coordinates: Floats) -> Floats:
     middle, extent = np.median(coordinates[:, :2], axis=0), np.ptp(coordinates[:, :2], axis=0).max()
-    if extent < MAX_SITE_DEG and 1 < np.abs(middle).max() <= 180:
+    if 0 < extent < MAX_SITE_DEG and 1 < np.abs(middle).max() <= 180:
         raise InputError("The control points look like degrees. Begin their file with its system, such as EPSG:4326.")
     return np.r_[GRID_ORIGIN_STEP_M * np.round(middle / GRID_ORIGIN_STEP_M) + 0.0, 0.0]
 
