@@ -49,15 +49,7 @@ def problems(paths: list[Path], sizes: list[int], sensors: int) -> Iterator[tupl
         scene = replace(tp.read_scene(path), keypoints=None)
         yield "/".join(path.parts[-3:]) if path.is_dir() else path.name, scene
     for photos in sizes:
-        scene = street(photos, photos * POINTS_PER_PHOTO.get(photos, 75), shared=sensors > 1)
-        yield f"street of {photos}", as_rig(scene, sensors) if sensors > 1 else scene
-
-
-def as_rig(scene: tp.Scene, sensors: int) -> tp.Scene:
-    """A street's photos are evenly spaced, so each run of them is a frame."""
-    frames, cameras = np.divmod(np.arange(scene.photo_count), sensors)
-    rig = replace(scene, cameras=scene.cameras * sensors, camera_of_photo=cameras, frame_of_photo=frames)
-    return tp.adjust(rig, max_iterations=0).scene
+        yield f"street of {photos}", street(photos, photos * POINTS_PER_PHOTO.get(photos, 75), sensors=sensors)
 
 
 def main() -> None:

@@ -12,15 +12,20 @@ from tiepoint.geometry.pose import poses_from
 NEIGHBOURS = 25  # the photos that might see a point
 
 
-def street(photos: int, points: int, model: str = "RADIAL", shared: bool = False) -> tp.Scene:
-    """A loop of photos that face its outer wall: a banded system."""
+def street(photos: int, points: int, model: str = "RADIAL", shared: bool = False, sensors: int = 1) -> tp.Scene:
+    """A loop of photos that face its outer wall: a banded system. With more `sensors`, they are a rig's."""
     rng, radius = np.random.default_rng(0), max(photos / 12, 8)
     turns = Rotation.from_rotvec(np.outer(np.arange(photos) * 2 * np.pi / photos, (0, 1, 0)))
     home, reach = np.sort(rng.integers(photos, size=points)), min(NEIGHBOURS // 2, photos // 16 + 1)
     cloud = turns[home].apply(rng.uniform((-1, -4, radius + 10), (1, 4, radius + 22), (points, 3)))
     point_index, choice = _tracks(rng, points, 2 * reach + 1)
     photo_index = (home[point_index] + choice - reach) % photos
-    return _observed(rng, turns, turns.apply((0, 0, radius)), cloud, photo_index, point_index, model, shared)
+    scene = _observed(rng, turns, turns.apply((0, 0, radius)), cloud, photo_index, point_index, model, shared, sensors)
+    if sensors == 1:
+        return scene
+    frames, cameras = np.divmod(np.arange(photos), sensors)
+    rig = replace(scene, cameras=scene.cameras[:sensors], camera_of_photo=cameras, frame_of_photo=frames)
+    return tp.adjust(rig, max_iterations=0).scene  # which makes the frames rigid
 
 
 def survey(photos: int, points: int) -> tp.Scene:
@@ -52,7 +57,9 @@ def _tracks(rng: np.random.Generator, points: int, choices: int) -> tuple[np.nda
     return np.nonzero(rng.permuted(np.arange(choices) < lengths, axis=1))
 
 
-def _observed(rng, turns, centres, cloud, photo_index, point_index, model: str, shared: bool) -> tp.Scene:
+def _observed(
+    rng, turns, centres, cloud, photo_index, point_index, model: str, shared: bool, sensors: int = 1
+) -> tp.Scene:
     def posed(turns: Rotation, centres: np.ndarray, angle: float, distance: float) -> tuple[Rotation, np.ndarray]:
         wobble = Rotation.from_rotvec(rng.normal(0, angle, centres.shape))
         return turns * wobble, centres + rng.normal(0, distance, centres.shape)
@@ -63,6 +70,10 @@ def _observed(rng, turns, centres, cloud, photo_index, point_index, model: str, 
         return tp.Camera(model, 2000, 1500, [typical.get(name, 0) for name in PARAM_NAMES[model]])
 
     turns, centres = posed(turns, centres, 0.1, 0.3)
+    if sensors > 1:  # each frame is like the first
+        first = np.arange(len(centres)) - (own := np.arange(len(centres)) % sensors)
+        from_first = turns[first] * turns[0].inv()
+        turns, centres = from_first * turns[own], centres[first] + from_first.apply(centres[own] - centres[0])
     rotations, pixels = turns.inv().as_matrix(), rng.normal(0, 0.5, (len(photo_index), 2))
     for rows in np.array_split(np.arange(len(pixels)), 100):
         offsets = cloud[point_index[rows]] - centres[photo_index[rows]]
