@@ -11,7 +11,7 @@ class MappingOptions:
     photos_per_part: int = 500  # with an executor, a larger group is mapped in overlapping parts
 
     # Start
-    pilot_photos: int = 80  # mapped first, to calibrate a capture of over four times as many
+    pilot_photos: int = 80  # at most, mapped first to calibrate a capture of over twice as many
     max_global_passes: int = 3
     recalibrated_share: float = 0.1  # the change in the angle of view at which the poses are found afresh
     min_explained_share: float = 0.9  # of the matches; with less, models are also grown from single pairs
@@ -19,6 +19,7 @@ class MappingOptions:
     split_discount: float = 0.85
     max_seed_pairs: int = 3
     near_in_order: int = 3  # photos so few apart overlap, if most do
+    equal_share: float = 0.998  # of another model's explained matches, with which a model is as good
     global_roughness: tuple[float, ...] = (8.0, 2.0)
 
     # Grow

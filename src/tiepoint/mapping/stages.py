@@ -2,12 +2,14 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from tiepoint.arrays import Mask
+from tiepoint.arrays import Integers, Mask
 from tiepoint.errors import EstimationError
 from tiepoint.geometry.camera import Camera
+from tiepoint.geometry.pose import poses_from
 from tiepoint.mapping.calibration.selection import select_calibration
 from tiepoint.mapping.draft import NO_SCENE, Draft
 from tiepoint.mapping.points.spread import spread_tracks
@@ -30,8 +32,9 @@ def start_globally(state: MappingState) -> MappingState:
     """The photos that global mapping places well. It is repeated if they show that the cameras were far off."""
     options, intrinsics, best = state.options, state.first_intrinsics, state
     # A slightly wrong lens bends every pair the same way, and over hundreds of photos that adds up to whole turns.
-    if len(np.unique(state.graph.edges)) > 4 * options.pilot_photos:
-        intrinsics = start_globally(state.among(compact_part(state.graph, options.pilot_photos))).intrinsics
+    if (count := len(np.unique(state.graph.edges))) > 2 * options.pilot_photos:
+        pilot = compact_part(state.graph, min(options.pilot_photos, count // 4))
+        intrinsics = start_globally(state.among(pilot)).intrinsics
     is_ambiguous = False
     for done in range(options.max_global_passes):
         if (poses := solve_poses(state.graph, intrinsics, options.seed)) is None:
@@ -88,7 +91,15 @@ def mend(rough: MappingState, trusted: ViewGraph, found: MappingState) -> Mappin
     is_near = is_posed.all(axis=1) & ~is_kept.all(axis=1) & (edges[:, 1] - edges[:, 0] <= rough.options.near_in_order)
     if not (graph.is_in_order and found.has_scene and len(graph.select(is_near).without(trusted.edges).edges)):
         return found
-    mended = settle(rough, graph.select(is_near | graph.holds(trusted.edges)), rough.options.merged_roughness)
+    trusted, roughness = graph.select(is_near | graph.holds(trusted.edges)), rough.options.merged_roughness
+    mended = settle(rough, trusted, roughness)
+    # A weak link may fit two poses equally. The one that is reached from between the neighbours is the likelier.
+    between = settle(rough.with_scene(_between_neighbours(rough.scene, found.scene.photo_ids)), trusted, roughness)
+    if between.has_scene and between.scene.photo_count >= mended.scene.photo_count:
+        is_as_good = not mended.has_scene or _explained_matches(
+            between
+        ) > rough.options.equal_share * _explained_matches(mended)
+        mended = between if is_as_good else mended
     log.info(
         "Trusting the order of capture keeps %d photos in place of %d.",
         mended.scene.photo_count,
@@ -179,6 +190,14 @@ def _border_points(state: MappingState) -> Draft:
     edges = state.graph.edges
     leaving = edges[(state.graph.keypoints.places_in(state.scene)[edges] >= 0).sum(axis=1) == 1]
     return with_all_points(state, np.bincount(leaving.ravel(), minlength=len(state.photos)) > 0)
+
+
+def _between_neighbours(scene: Draft, kept_ids: Integers) -> Draft:
+    """With the other photos moved onto the path of the kept ones, by their order."""
+    kept = np.flatnonzero(np.isin(scene.photo_ids, kept_ids))
+    kept = kept[np.argsort(scene.photo_ids[kept])]
+    centres = [np.interp(scene.photo_ids, scene.photo_ids[kept], each) for each in scene.centres[kept].T]
+    return replace(scene, cam_from_world=poses_from(scene.cam_from_world[:, :, :3], np.transpose(centres)))
 
 
 def _explained_matches(state: MappingState) -> int:

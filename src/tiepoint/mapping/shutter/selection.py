@@ -11,10 +11,11 @@ from tiepoint.mapping.calibration.criterion import Criterion, bending_price
 from tiepoint.mapping.calibration.record import device_groups
 from tiepoint.mapping.calibration.selection import with_one_camera_each
 from tiepoint.mapping.draft import Draft
+from tiepoint.mapping.points.spread import spread_tracks
+from tiepoint.mapping.points.structure import triangulate
 from tiepoint.mapping.refinement import UNKNOWN_TURN_RAD, photo_costs, refine
 from tiepoint.mapping.shutter.screening import screened_gain
 from tiepoint.mapping.shutter.travel import MAX_TRAVEL, TRIED_TRAVEL, with_travel
-from tiepoint.mapping.stages import check
 from tiepoint.mapping.state import MappingState
 
 log = logging.getLogger(__name__)
@@ -69,9 +70,8 @@ def find_rolling_shutter(state: MappingState) -> MappingState:
     if (is_kept != is_tried).any():
         trial = _with_motions(with_one_camera_each(scene, criterion, own, is_kept), is_kept[criterion.devices], False)
     for _ in range(MAX_ROUNDS):  # more matches fit each time, at the top and the bottom
-        if not (found := check(state.with_scene(trial))).has_scene:
-            break
-        before, trial = len(trial.pixels), refine(found.scene, frees_readout=True)
+        tracks, before = spread_tracks(state.graph.confirmed_by(trial, 1.0)), len(trial.pixels)
+        trial = refine(triangulate(trial, tracks, state.graph.keypoints, 1.0), frees_readout=True)
         if len(trial.pixels) < (1 + MIN_GROWTH) * before:
             break
     return state.with_scene(trial)
